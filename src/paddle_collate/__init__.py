@@ -1,0 +1,43 @@
+"""Typed, checked and fast batching for PaddlePaddle."""
+
+from typing import TYPE_CHECKING
+
+from ._collate import default_collate_fn, default_convert_fn
+from ._declared.collator import Collator
+from ._declared.rules import Concat, From, Lengths, Mask, Offsets, Pad, Stack, Using
+from ._decollate import decollate_batch
+from ._errors import CollateError
+from ._protocols import CollateFn, DefaultCollateFn, for_paddle
+
+if TYPE_CHECKING:
+    from ._loader.loader import DataLoader
+else:
+
+    def __getattr__(name: str) -> object:
+        # The loader extends Paddle's, and importing this package must not import Paddle.
+        if name == "DataLoader":
+            from ._loader.loader import DataLoader
+
+            return DataLoader
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = [
+    "CollateError",
+    "CollateFn",
+    "Collator",
+    "Concat",
+    "DataLoader",
+    "DefaultCollateFn",
+    "From",
+    "Lengths",
+    "Mask",
+    "Offsets",
+    "Pad",
+    "Stack",
+    "Using",
+    "decollate_batch",
+    "default_collate_fn",
+    "default_convert_fn",
+    "for_paddle",
+]

@@ -1,0 +1,93 @@
+"""What one field of one sample is like, for the survey's purposes."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._errors import CollateError
+from .._kernels.casts import NUMBER_KINDS
+from .._kernels.stack import stack
+from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
+from .._paddle import dtype_name
+
+Group: TypeAlias = Literal["numbers", "text", "none", "list", "fields", "positions", "object"]
+
+
+class Trait(NamedTuple):
+    """Samples that share a trait can be batched together, with padding at most.
+
+    "fields" is a mapping or a record, and "positions" a tuple or list that serves as one.
+    """
+
+    group: Group
+    detail: Any = None  # the rank of numbers; the keys of fields; the count of positions
+
+
+class Look(NamedTuple):
+    trait: Trait | None  # None for an empty list, which fits numbers and lists alike
+    dtype: str | None = None  # "object" for numbers that fit no array
+    shape: tuple[int, ...] | None = None
+
+
+_MAX_DEPTH = 32
+
+
+def look_at(value: Any, is_sample: bool) -> Look:
+    kind = kind_of(value)
+    if kind in NUMERIC:
+        return _look_at_numbers(value)
+    if kind == "sequence":
+        return _look_at_sequence(value, is_sample)
+    if kind == "text" or kind == "none":
+        return Look(Trait(kind))
+    return Look(Trait("object" if kind == "unknown" else "fields"))
+
+
+def _look_at_numbers(value: Any) -> Look:
+    if kind_of(value) == "tensor":
+        shape = tuple(value.shape)
+        return Look(Trait("numbers", len(shape)), dtype_name(value.dtype), shape)
+    array = np.asarray(value)
+    if kind_of(value) == "array" and array.dtype.kind not in NUMBER_KINDS:
+        return Look(Trait("object"), str(array.dtype), array.shape)
+    dtype = "object" if isinstance(value, int) and array.dtype == np.uint64 else array.dtype.name
+    return Look(Trait("numbers", array.ndim), dtype, array.shape)
+
+
+def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
+    is_tuple = tuple in entries.__class__.__mro__
+    if not len(entries):
+        return Look(None, None, (0,))
+    kinds = set(map(kind_of_class, classes_of(entries)))
+    # (features, label) and [image, mask] are records, though their entries are all numeric.
+    if is_sample and (is_tuple or kinds != {"number"}):
+        return Look(Trait("positions", len(entries)))
+    if (rank := _rank(entries, 0)) is not None:
+        try:
+            array = stack(list(entries))
+        except CollateError:  # ragged within itself, or beyond int64
+            return Look(Trait("numbers", rank), "object")
+        return _look_at_numbers(array)
+    if kinds == {"number", "text"} or kinds == {"number", "none"}:
+        if not is_tuple:
+            return Look(Trait("list", "of numbers and more"), None, (len(entries),))
+    elif not is_tuple or kinds <= {"text", "none"}:
+        return Look(Trait("list"), None, (len(entries),))
+    return Look(Trait("positions", len(entries)))
+
+
+def _rank(entries: Any, depth: int) -> int | None:
+    """The depth of nested lists of plain numbers; None if they hold anything else."""
+    kinds = set(map(kind_of_class, classes_of(entries)))
+    if kinds <= {"number"}:
+        return 1
+    if kinds != {"sequence"} or depth > _MAX_DEPTH:
+        return None
+    deepest = 1
+    for entry in entries:
+        if (rank := _rank(entry, depth + 1)) is None:
+            return None
+        deepest = max(deepest, rank)
+    return deepest + 1

@@ -1,0 +1,113 @@
+"""Taking mappings, records and sequences apart, and building the same class again."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import MAX_DEPTH, CollateError, too_deep
+from ._kinds import CONTAINERS, Kind, classes_of, kind_of, kind_of_class
+
+
+class PerSample(list[Any]):
+    """A list that holds one entry per sample, where its entries alone would not say so."""
+
+
+def per_sample(entries: list[Any]) -> list[Any]:
+    kinds = set(map(kind_of_class, classes_of(entries)))
+    self_evident = kinds <= {"text", "number", "none"} and kinds != {"none"}
+    return entries if self_evident else PerSample(entries)
+
+
+def _is_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple)
+
+
+@functools.lru_cache(maxsize=1024)
+def field_names(cls: Any) -> tuple[str, ...]:
+    if not _is_tuple(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    names: tuple[str, ...] = cls._fields
+    return names
+
+
+def parts_of(container: Any, kind: Kind) -> dict[Any, Any]:
+    """A container's values by key, name or position. Never triggers `__missing__`."""
+    if kind == "mapping":
+        return {key: container[key] for key in container}
+    if kind == "sequence":
+        return dict(enumerate(container))
+    cls = container.__class__
+    names = field_names(cls)
+    parts = {name: getattr(container, name) for name in names if hasattr(container, name)}
+    # What __post_init__ adds is data too; a cached property or a private name is not.
+    for name, value in getattr(container, "__dict__", {}).items():
+        if name not in names and not name.startswith("_") and not hasattr(cls, name):
+            parts[name] = value
+    return parts
+
+
+def rebuild(like: Any, kind: Kind, parts: dict[Any, Any]) -> Any:
+    """The inverse of `parts_of`. A sequence becomes a list, and a non-dict mapping a dict."""
+    if kind == "sequence":
+        return list(parts.values())
+    cls = like.__class__
+    if kind == "record":
+        return build_record(cls, parts)
+    if cls is dict or not issubclass(cls, dict):
+        return parts
+    try:
+        # A copy keeps what no constructor call could guess, such as a default_factory.
+        result = copy.copy(like)
+        if getattr(like, "__dict__", None) is like:  # keys that double as attributes
+            result.__dict__ = result
+        for key, value in parts.items():
+            result[key] = value
+    except TypeError:  # an immutable dict
+        return like.__class__(parts)
+    return result
+
+
+def build_record(cls: Any, parts: dict[str, Any]) -> Any:
+    """Skips `__init__` and `__post_init__`, which would transform the values a second time."""
+    if _is_tuple(cls):
+        return cls._make([parts[name] for name in cls._fields])
+    record: Any = object.__new__(cls)
+    for name, value in parts.items():
+        object.__setattr__(record, name, value)
+    return record
+
+
+def map_leaves(
+    value: Any, convert: Callable[[Any], Any], *, keep_sequences: bool = True, depth: int = 0
+) -> Any:
+    """New containers of the same classes, with `convert` applied to each array and Tensor."""
+    kind = kind_of(value)
+    if kind not in CONTAINERS:
+        return convert(value) if kind == "array" or kind == "tensor" else value
+    if depth >= MAX_DEPTH:
+        raise too_deep()
+    cls = value.__class__
+    if keep_sequences and kind != "record":
+        if not issubclass(cls, dict) and cls not in (list, tuple, PerSample):
+            return value  # a container that could not be built again
+        if cls is list and classes_of(value) <= {str, int, float}:
+            return value[:]
+    parts = parts_of(value, kind)
+    for key, part in parts.items():
+        try:
+            parts[key] = map_leaves(part, convert, keep_sequences=keep_sequences, depth=depth + 1)
+        except CollateError as error:
+            error.under(key)
+            raise
+    if keep_sequences and kind == "sequence":
+        return value.__class__(parts.values())
+    if keep_sequences and kind == "record" and not _is_tuple(value.__class__):
+        record = copy.copy(value)  # keeps private attributes too
+        for name, part in parts.items():
+            object.__setattr__(record, name, part)
+        return record
+    return rebuild(value, kind, parts)

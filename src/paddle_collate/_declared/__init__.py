@@ -1,0 +1,1 @@
+"""Declared batches: an annotation is read once into a tree of fields, which collates."""

@@ -1,0 +1,255 @@
+"""The inner nodes of a declaration: they read fields out of samples, and assemble the batch."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from operator import countOf
+from typing import Any, Literal
+
+from .._containers import build_record, field_names, parts_of, rebuild
+from .._defaults import (
+    TypeRules,
+    as_dicts,
+    collate_dicts,
+    common_kind,
+    like_samples,
+    unequal_keys,
+    unequal_lengths,
+)
+from .._errors import (
+    CollateError,
+    CollateKeyError,
+    CollateTypeError,
+    CollateValueError,
+    MixedKindsError,
+    brief,
+    describe,
+    mixed_kinds,
+    odd_and_usual,
+)
+from .._kinds import CONTAINERS, classes_of, kind_of
+from .._split import Splitter
+from .fields import Field, Layouts, Lookup, Measured
+
+_ABSENT: Any = object()
+_UNRULED = Field()
+
+
+@dataclass
+class Slot:
+    """One field of a record, and where each sample holds it."""
+
+    name: Hashable
+    field: Field
+    key: Any  # in mappings and objects
+    position: int | None  # in plain tuples and lists
+    optional: bool = False
+    omissible: bool = False
+
+    def read(self, sample: Any) -> Any:
+        kind = kind_of(sample)
+        if kind == "mapping":
+            return sample[self.key] if self.key in sample else _ABSENT  # noqa: SIM401 (proxies)
+        if kind != "sequence" and isinstance(self.key, str):
+            return getattr(sample, self.key, _ABSENT)
+        if self.position is None or not issubclass(sample.__class__, Sequence):
+            return _ABSENT
+        return sample[self.position] if -len(sample) <= self.position < len(sample) else _ABSENT
+
+    def is_vacant(self, column: list[Any]) -> bool:
+        """Whether every sample leaves this optional field out. Raises if only some do."""
+        vacant = [value is None or value is _ABSENT for value in column]
+        if any(vacant) and not all(vacant):
+            if any(value is _ABSENT for value in column):
+                raise self.missing(column)
+            raise mixed_kinds(column, vacant)
+        return vacant[0]
+
+    def missing(self, column: list[Any]) -> CollateError:
+        absent = [value is _ABSENT for value in column]
+        what = "this field" if self.key == self.name else f"the field {brief(self.key)}"
+        if all(absent):
+            advice = "Check the name, read it with From(), or declare it as NotRequired."
+            return CollateKeyError(f"lacks {what}, as every sample does", advice, 0)
+        odd, usual = absent.index(True), absent.index(False)
+        advice = "Give it to every sample, or to none."
+        if self.optional or self.omissible:
+            odd, usual = odd_and_usual([None if gone else "held" for gone in absent])
+        if absent[odd]:
+            return CollateKeyError(f"lacks {what}", advice, odd, (usual, "has it"))
+        return CollateKeyError(f"has {what}", advice, odd, (usual, "lacks it"))
+
+
+@dataclass
+class Record(Field):
+    """A TypedDict, NamedTuple, dataclass or tuple."""
+
+    form: Literal["dict", "tuple", "class"]
+    cls: Any
+    slots: list[Slot]
+    # The slots again, so that each comes after those that it refers to.
+    schedule: list[Slot] = dataclasses.field(default_factory=list[Slot])
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        values = self.collate_slots(samples, layouts)
+        if self.form == "dict":
+            return values
+        return tuple(values.values()) if self.form == "tuple" else self.cls(**values)
+
+    def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
+        cls = samples[0].__class__
+        plain = cls in (dict, tuple, list) and countOf(map(type, samples), cls) == len(samples)
+        if not plain:
+            _require_records(samples)
+        values: dict[Any, Any] = {}
+        for slot in self.schedule or self.slots:
+            field = slot.field
+            try:
+                column = samples
+                if field.__class__ is Measured:
+                    vacant = (slot.optional or slot.omissible) and _unmeasured(field, layouts)
+                elif slot.optional or slot.omissible:
+                    column = list(map(slot.read, samples))
+                    vacant = slot.is_vacant(column)
+                    if vacant and slot.omissible and all(value is _ABSENT for value in column):
+                        continue
+                else:
+                    vacant, column = False, _required_column(slot, samples, cls if plain else None)
+                if not vacant:
+                    values[slot.name] = field.collate(column, layouts)
+                elif slot.optional:
+                    values[slot.name] = None
+            except CollateError as error:
+                error.under(slot.name)
+                raise
+        if self.schedule:
+            return {slot.name: values[slot.name] for slot in self.slots if slot.name in values}
+        return values
+
+    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+        kind = kind_of(value)
+        if kind not in CONTAINERS:
+            raise CollateTypeError(f"the batch {describe(value)}", "Pass what the collator made.")
+        fields = {slot.name: slot.field for slot in self.slots}
+        parts = parts_of(value, kind)
+        rows = _split_parts(parts, fields, lookup)
+        if rows is None or self.form == "dict":
+            return rows
+        if self.form == "tuple":
+            return [tuple(row.values()) for row in rows]
+        # A class cannot do without its mask fields, so they hold None.
+        return [build_record(self.cls, dict.fromkeys(field_names(self.cls)) | row) for row in rows]
+
+
+@dataclass
+class Undeclared(Field):
+    """A container of which only some fields have rules. The others get the default."""
+
+    ruled: Record
+    types: TypeRules
+    depth: int
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        dicts = _same_containers(samples)
+        done = self.ruled.collate_slots(dicts, layouts)
+        fields = collate_dicts(dicts, self.types, self.depth, done)
+        if not done.keys() <= fields.keys():
+            if kind_of(samples[0]) == "record":
+                raise CollateTypeError(
+                    f"{type(samples[0]).__name__} has no room for the fields that the rules add",
+                    "Declare the batch's own class.",
+                )
+            fields.update(done)
+        return like_samples(samples, fields)
+
+    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+        kind = kind_of(value)
+        if kind == "record":
+            return dataclasses.replace(self.ruled, form="class", cls=value.__class__).split(
+                value, lookup
+            )
+        rows = self.ruled.split(value, lookup)
+        return rows and [rebuild(value, "sequence", r) if kind == "sequence" else r for r in rows]
+
+
+@dataclass
+class Each(Field):
+    """`dict[K, X]` or `tuple[X, ...]`: whatever fields the samples have, each collated as X."""
+
+    form: Literal["dict", "tuple"]
+    field: Field
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        dicts = _same_containers(samples)
+        if any(sample.keys() != dicts[0].keys() for sample in dicts):
+            raise unequal_keys(dicts)
+        values = self._record(dicts[0]).collate_slots(dicts, layouts)
+        return values if self.form == "dict" else tuple(values.values())
+
+    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+        return self._record(parts_of(value, kind_of(value))).split(value, lookup)
+
+    def _record(self, parts: dict[Any, Any]) -> Record:
+        return Record(self.form, None, [Slot(key, self.field, key, None) for key in parts])
+
+
+def _unmeasured(field: Any, layouts: Layouts) -> bool:
+    return field.source not in layouts
+
+
+def _required_column(slot: Slot, samples: Sequence[Any], plain: type | None) -> list[Any]:
+    key = slot.key if plain is dict else slot.position
+    if plain is dict or (plain and key is not None):
+        try:
+            return [sample[key] for sample in samples]
+        except LookupError:
+            pass
+    column = list(map(slot.read, samples))
+    if any(value is _ABSENT for value in column):
+        raise slot.missing(column)
+    return column
+
+
+def _require_records(samples: Sequence[Any]) -> None:
+    for index, sample in enumerate(samples):
+        if kind_of(sample) not in CONTAINERS and kind_of(sample) != "unknown":
+            advice = "Fields are read from mappings, objects, tuples and lists."
+            if sample is None:
+                advice = "To drop samples that are None as a whole, pass skip_none=True."
+            raise MixedKindsError(f"{describe(sample)}, which has no fields", advice, index)
+
+
+def _same_containers(samples: Sequence[Any]) -> Sequence[dict[Any, Any]]:
+    if classes_of(samples) == {dict}:
+        return samples
+    _require_records(samples)
+    if common_kind(samples) == "sequence" and len(set(map(len, samples))) > 1:
+        raise unequal_lengths(samples)
+    return as_dicts(samples)
+
+
+def _split_parts(
+    parts: dict[Any, Any], fields: dict[Any, Field], lookup: Lookup
+) -> list[dict[Any, Any]] | None:
+    """Fields that were added to the batch, such as predictions, split by the default rules."""
+    columns: dict[Any, list[Any] | None] = {}
+    for name, part in parts.items():
+        field = fields.get(name, _UNRULED)
+        if not isinstance(field, Measured):
+            try:
+                columns[name] = None if part is None else field.split(part, lookup)
+            except CollateError as error:
+                error.under(name)
+                raise
+    counts = {name: len(column) for name, column in columns.items() if column is not None}
+    if not counts:
+        return None
+    if len(set(counts.values())) > 1:
+        raise CollateValueError(f"the fields have different numbers of samples: {brief(counts)}")
+    whole = Splitter(None, True, True, None).whole
+    return [
+        {name: whole(parts[name]) if c is None else c[row] for name, c in columns.items()}
+        for row in range(max(counts.values()))
+    ]

@@ -1,0 +1,96 @@
+"""Making an array field what its annotation promises: Tensor or array, dtype and rank."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from .._errors import CollateTypeError, CollateValueError
+from .._kernels.casts import cast, to_bfloat16
+from .._kinds import kind_of
+from .._memory import DType
+from .._paddle import TENSOR_DTYPES, is_tensor_class, tensor_dtype, to_array, to_tensor
+from .annotations import Annotation
+
+# What an abstract annotation, such as np.floating, casts to if the samples are something else.
+_WIDEST = (np.int64, np.uint64, np.float64, np.complex128)
+
+
+@dataclass(frozen=True)
+class Target:
+    form: Literal["tensor", "array", "masked", "any"]
+    dtype: DType | None = None
+    bfloat16: bool = False
+    scalars: tuple[type, ...] = ()  # if given, the dtype must be one of these
+    rank: int | None = None
+
+    def finish(self, batch: Any) -> Any:
+        """Takes a kernel's result, which is of `dtype` already."""
+        is_array = batch.__class__ is np.ndarray or kind_of(batch) == "array"
+        if self.bfloat16:
+            return to_bfloat16(batch)
+        if self.form == "tensor":
+            return to_tensor(batch) if is_array else batch
+        if self.form == "any":
+            return batch
+        if not is_array:
+            batch = np.require(to_array(batch), requirements=["C", "W"])
+            batch = batch if self.dtype is None else cast(batch, self.dtype)
+        if self.scalars and not issubclass(batch.dtype.type, self.scalars):
+            batch = self._widen(batch)
+        if self.rank is not None and batch.ndim != self.rank:
+            raise CollateValueError(
+                f"the field has shape {batch.shape}, but is declared with {self.rank} axes"
+            )
+        return np.ma.MaskedArray[Any, Any](batch) if self.form == "masked" else batch
+
+    def _widen(self, batch: Any) -> Any:
+        candidates: tuple[Any, ...] = (*_WIDEST, *self.scalars)
+        for scalar in candidates:
+            numeric = batch.dtype.kind in "biufc" and issubclass(scalar, np.number)
+            if numeric and issubclass(scalar, self.scalars):
+                return cast(batch, np.dtype(scalar))  # pyright: ignore[reportUnknownArgumentType]
+        names = " or ".join(scalar.__name__ for scalar in self.scalars)
+        raise CollateTypeError(f"the field has dtype {batch.dtype}, but is declared as {names}")
+
+
+def is_array_type(annotation: Annotation) -> bool:
+    if not annotation.extends(object):
+        return False
+    return annotation.origin in (np.ndarray, np.ma.MaskedArray) or is_tensor_class(
+        annotation.origin
+    )
+
+
+def target_of(annotation: Annotation, dtype_name: Any) -> Target:
+    """`dtype_name` is the one in the field's rule, if any."""
+    bfloat16 = dtype_name == "bfloat16"
+    dtype: DType | None = None
+    if dtype_name is not None and not bfloat16:
+        dtype = np.dtype(str(dtype_name))
+    if annotation.origin is Any:
+        return Target("any", dtype, bfloat16)
+    if not annotation.extends(np.ndarray):
+        if dtype is not None and dtype not in TENSOR_DTYPES:
+            wider = tensor_dtype(dtype)
+            raise CollateTypeError(
+                f"a Tensor cannot have dtype {dtype}",
+                "Declare the field as NDArray" + (f", or use {wider}." if wider else "."),
+            )
+        return Target("tensor", dtype, bfloat16)
+
+    options = annotation.argument(1).argument(0).options()
+    scalars = tuple(option.origin for option in options if option.extends(np.generic))
+    if bfloat16 or (dtype is not None and scalars and not issubclass(dtype.type, scalars)):
+        raise CollateTypeError(
+            f"the rule says dtype {dtype_name}, which the field's annotation does not allow",
+            "Name the dtype once, in NDArray[...].",
+        )
+    if dtype is None and len(scalars) == 1 and scalars[0] in np.sctypeDict.values():
+        dtype, scalars = np.dtype(scalars[0]), ()
+    shape = annotation.argument(0)
+    rank = len(shape.args) if shape.origin is tuple and ... not in shape.args else None
+    form: Any = "array" if annotation.origin is np.ndarray else "masked"
+    return Target(form, dtype, False, scalars, rank or None)

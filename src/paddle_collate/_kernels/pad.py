@@ -1,0 +1,257 @@
+"""Padding ragged samples to one shape, and the mask that tells real values from padding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import countOf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import CollateError, CollateValueError, brief
+from .._memory import LARGE, Array, DType, empty
+from .._paddle import Tensor, dtype_name, is_bfloat16, paddle, to_tensor
+from .casts import cast, settle_dtype, to_bfloat16
+from .numbers import pack_rows, packable_dtype
+from .operands import join
+from .ragged import aligned_operands, first_entry_class
+from .stack import ROWS
+
+# Below this many bytes a sample, filling the whole batch first beats filling each gap.
+_SMALL_SAMPLE = 16 << 10
+
+
+class Extent(NamedTuple):
+    """Where the real values of a padded batch lie. Each member has an entry per padded axis."""
+
+    axes: Sequence[int]
+    sizes: Sequence[int]
+    lengths: Sequence[list[int]]
+    left: bool
+
+
+@dataclass
+class Padder:
+    value: Any
+    axes: tuple[int, ...]
+    left: bool
+    multiples: tuple[int, ...]
+    truncate: bool
+    _fills: dict[DType, Array] = field(default_factory=dict[DType, Array])
+
+    def pad(
+        self, samples: Sequence[Any], dtype: DType | None, to: Sequence[int] | None
+    ) -> tuple[Any, Extent]:
+        """Pad to the sizes `to`, or to the longest sample."""
+        cls = samples[0].__class__
+        uniform = countOf(map(type, samples), cls) == len(samples)
+        if uniform and self.axes in ((0,), (-1,)):
+            if cls in ROWS and (result := self._pad_lists(samples, dtype, to)):
+                return result
+            if cls is np.ndarray and (result := self._pad_arrays(samples, dtype, to)):
+                return result
+        if dtype is None and uniform and cls in ROWS and not any(samples):
+            dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
+        return self._pad_anything(samples, dtype, to)
+
+    def fill(self, dtype: DType) -> Array:
+        """The pad value as a 0-d array of `dtype`."""
+        if dtype not in self._fills:
+            value = np.asarray([self.value], object if dtype.kind == "O" else None)
+            try:
+                settle_dtype([value], dtype, True)
+                self._fills[dtype] = cast(value, dtype).reshape(())
+            except CollateError:
+                raise CollateValueError(
+                    f"the pad value {brief(self.value)} does not fit the field's dtype {dtype}",
+                    "Choose another value, or declare a dtype that holds it.",
+                ) from None
+        return self._fills[dtype]
+
+    def _size(self, lengths: list[int], nth: int, to: Sequence[int] | None) -> tuple[int, bool]:
+        """The padded size of the nth padded axis, and whether a sample must be cut to it."""
+        longest = max(lengths)
+        if to is None:
+            return longest + -longest % self.multiples[nth], False
+        size = to[nth]
+        if longest > size and not self.truncate:
+            sample = next(i for i, length in enumerate(lengths) if length > size)
+            raise CollateValueError(
+                f"has length {lengths[sample]} on axis {self.axes[nth]}, "
+                f"but the field is padded to {size}",
+                "Pad to a larger size, or allow cutting with truncate=True.",
+                sample,
+            )
+        return size, longest > size
+
+    def _fit_rows(
+        self, rows: Sequence[Any], to: Sequence[int] | None
+    ) -> tuple[Sequence[Any], list[int], int]:
+        lengths = list(map(len, rows))
+        size, cut = self._size(lengths, 0, to)
+        if cut:
+            rows = [row[:size] for row in rows]
+            lengths = list(map(len, rows))
+        return rows, lengths, size
+
+    def _filled(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        out = empty(shape, dtype)
+        out[...] = self.fill(dtype)
+        return out
+
+    def _starts(self, lengths: list[int], size: int) -> Sequence[int]:
+        starts = range(0, len(lengths) * size, size)
+        return [start + size - n for start, n in zip(starts, lengths)] if self.left else starts
+
+    def _pad_lists(
+        self, rows: Sequence[Any], declared: DType | None, to: Sequence[int] | None
+    ) -> tuple[Array, Extent] | None:
+        cls = first_entry_class(rows)
+        if (dtype := packable_dtype(cls, declared)) is None:
+            return None
+        rows, lengths, size = self._fit_rows(rows, to)
+        try:
+            out = self._filled((len(rows), size), dtype)
+        except CollateError:  # later floats may yet widen the dtype
+            return None
+        if size and pack_rows(rows, cls, out, self._starts(lengths, size)):
+            return out, Extent((0,), (size,), (lengths,), self.left)
+        return None
+
+    def _pad_arrays(
+        self, arrays: Sequence[Array], declared: DType | None, to: Sequence[int] | None
+    ) -> tuple[Array, Extent] | None:
+        """First-axis padding with no cast. The copies themselves check dtypes and shapes."""
+        first = arrays[0]
+        dtype, rank = first.dtype, first.ndim
+        if not first.size or not dtype.isnative or (declared is not None and declared != dtype):
+            return None
+        if rank != 1 and self.axes != (0,):
+            return None
+        try:
+            arrays, lengths, size = self._fit_rows(arrays, to)
+            if rank == 1 and size * dtype.itemsize < _SMALL_SAMPLE:
+                out = self._filled((len(arrays), size), dtype)
+                flat: Any = out.reshape(-1).data  # quicker to assign to than an array
+                for array, start, length in zip(arrays, self._starts(lengths, size), lengths):
+                    flat[start : start + length] = array
+            else:
+                out = self._interleave(arrays, lengths, size, self.fill(dtype))
+        except (TypeError, ValueError, NotImplementedError):
+            return None
+        return out, Extent((0,), (size,), (lengths,), self.left)
+
+    def _interleave(
+        self, arrays: Sequence[Array], lengths: list[int], size: int, fill: Array
+    ) -> Array:
+        """One concatenation of samples and gaps, which writes each byte once."""
+        trailing = arrays[0].shape[1:]
+        out = empty((len(arrays), size, *trailing), fill.dtype)
+        shape = (size - min(lengths), *trailing)
+        if math.prod(shape) * fill.itemsize < LARGE:
+            filler = np.empty(shape, fill.dtype)
+            filler[...] = fill
+        else:
+            filler = np.broadcast_to(fill, shape)
+        gap_of = {length: filler[: size - length] for length in set(lengths)}
+        pieces = [filler] * (2 * len(arrays))
+        pieces[self.left :: 2] = arrays
+        pieces[not self.left :: 2] = map(gap_of.__getitem__, lengths)
+        np.concatenate(pieces, out=out.reshape(len(arrays) * size, *trailing), casting="no")
+        return out
+
+    def _pad_anything(
+        self, samples: Sequence[Any], declared: DType | None, to: Sequence[int] | None
+    ) -> tuple[Any, Extent]:
+        advice = "Add the axes that differ to Pad(axis=...)."
+        operands, shapes, axes = aligned_operands(samples, self.axes, declared, advice)
+        sizes: list[int] = []
+        lengths: list[list[int]] = []
+        for nth, axis in enumerate(axes):
+            along = [shape[axis] for shape in shapes]
+            size, cut = self._size(along, nth, to)
+            if cut:
+                index = (slice(None),) * axis + (slice(size),)
+                operands = [o[index] if n > size else o for o, n in zip(operands, along)]
+                along = [min(length, size) for length in along]
+            sizes.append(size)
+            lengths.append(along)
+        extent = Extent(axes, sizes, lengths, self.left)
+
+        def join_arrays(arrays: Sequence[Array], dtype: DType, masks: bool) -> Array:
+            return _place(arrays, extent, np.zeros((), dtype) if masks else self.fill(dtype))
+
+        def join_tensors(tensors: list[Tensor]) -> Tensor:
+            return self._pad_tensors(tensors, extent)
+
+        return join(operands, declared, join_arrays, join_tensors, empty_votes=False), extent
+
+    def _pad_tensors(self, tensors: list[Tensor], extent: Extent) -> Tensor:
+        library, first = paddle(), tensors[0]
+        if is_bfloat16(first):
+            fill = to_bfloat16(np.asarray(self.value))
+        else:
+            fill = to_tensor(self.fill(np.dtype(dtype_name(first.dtype))).copy())
+        fill = fill.to(first.place)
+        padded: list[Tensor] = []
+        for tensor in tensors:
+            for axis, size in zip(extent.axes, extent.sizes):
+                gap = list(tensor.shape)
+                if gap[axis] < size:
+                    gap[axis] = size - gap[axis]
+                    if 0 in tensor.shape:  # Paddle's concat mishandles these
+                        gap[axis] = size
+                        tensor = library.zeros(gap, fill.dtype) if 0 in gap else fill.expand(gap)
+                    else:
+                        pieces = [tensor, fill.expand(gap)]
+                        tensor = library.concat(pieces[::-1] if self.left else pieces, axis)
+            padded.append(tensor)
+        return library.stack(padded)
+
+
+def real_parts(extent: Extent) -> list[tuple[slice, ...]]:
+    """For each sample, the index of its real values within its padded row."""
+    slices = [[slice(None)] * len(extent.lengths[0])] * (max(extent.axes) + 1)
+    for axis, size, lengths in zip(extent.axes, extent.sizes, extent.lengths):
+        slices[axis] = [slice(size - n, size) if extent.left else slice(0, n) for n in lengths]
+    return list(zip(*slices))
+
+
+def _place(arrays: Sequence[Array], extent: Extent, fill: Array) -> Array:
+    shape = list(arrays[0].shape)
+    for axis, size in zip(extent.axes, extent.sizes):
+        shape[axis] = size
+    out = empty((len(arrays), *shape), fill.dtype)
+    fill_gaps = out.nbytes >= _SMALL_SAMPLE * len(arrays)
+    if not fill_gaps:
+        out[...] = fill
+    for row, array, real in zip(out, arrays, real_parts(extent)):
+        row[real] = array
+        if fill_gaps:
+            for axis in extent.axes:
+                gap = slice(real[axis].start) if extent.left else slice(real[axis].stop, None)
+                row[(*real[:axis], gap)] = fill
+    return out
+
+
+def mask_of(extent: Extent, dtype: DType) -> Array:
+    """True where values are real. It has the batch axis, then the padded axes in order."""
+    if len(extent.axes) == 1:
+        return _axis_mask(extent.lengths[0], extent.sizes[0], extent.left, dtype)
+    ordered = sorted(zip(extent.axes, extent.sizes, extent.lengths))
+    sizes = [size for _, size, _ in ordered]
+    lengths = [along for _, _, along in ordered]
+    one = np.ones((), dtype)
+    ones = [np.broadcast_to(one, shape) for shape in zip(*lengths)]
+    return _place(ones, Extent(range(len(sizes)), sizes, lengths, extent.left), np.zeros((), dtype))
+
+
+def _axis_mask(lengths: list[int], size: int, left: bool, dtype: DType) -> Array:
+    """Every row is a window onto one step from ones to zeros, so rows are plain copies."""
+    step = np.zeros(2 * size + 1, dtype)
+    step[slice(size, None) if left else slice(size)] = 1
+    windows = np.ndarray((size + 1, size), dtype, step, 0, step.strides * 2)
+    mask: Array = (windows if left else windows[::-1])[np.array(lengths)]
+    return mask

@@ -1,0 +1,177 @@
+"""Stacking on a new first axis, and reading lists of numbers as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, chain, pairwise
+from operator import countOf
+from typing import Any
+
+import numpy as np
+
+from .._errors import (
+    CollateError,
+    CollateValueError,
+    MixedKindsError,
+    describe,
+    too_deep,
+    unequal_shapes,
+)
+from .._kinds import classes_of, kind_of
+from .._memory import Array, DType, empty
+from .._paddle import Tensor, is_tensor_class, needs_paddle_ops, paddle
+from .numbers import PACKED, from_numbers, pack_column, pack_rows, packable_dtype
+from .operands import join
+
+RAGGED_ADVICE = "To batch different lengths, declare the field with Pad() in a Collator."
+ROWS = (list, tuple)
+
+_MAX_RANK = 31  # NumPy 1 stops at 32 axes
+# From here on, page faults cost paddle.stack more than a trip through reused memory costs us.
+_LARGE_TENSOR_BATCH = 2 << 20  # elements
+_LARGE_TENSOR = 4 << 10
+
+
+def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) -> Any:
+    """Stack numbers, arrays, Tensors or nested lists of them. Any Tensor makes the result one."""
+    cls = samples[0].__class__
+    if countOf(map(type, samples), cls) == len(samples):
+        if cls is np.ndarray:
+            return stack_arrays(samples, dtype)
+        if cls in PACKED and (dtype is None or dtype == PACKED[cls]):
+            return pack_column(samples, cls)
+        if cls in ROWS and (batch := _stack_rows(samples, dtype)) is not None:
+            return batch
+        if dtype is None and is_tensor_class(cls):
+            return stack_tensors(samples)
+    if (batch := from_numbers(samples, dtype)) is not None:
+        return batch
+    return _stack_operands(as_operands(samples, dtype, depth), dtype)
+
+
+def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
+    """`stack` for samples that are all exactly ndarray."""
+    first = arrays[0]
+    own = first.dtype
+    if (dtype is None or dtype == own) and own.isnative:
+        try:
+            # concatenate checks the dtypes and every axis but the first.
+            if countOf(map(len, arrays), len(first)) == len(arrays):
+                shape = first.shape
+                out = empty((len(arrays), *shape), own)
+                rows = out.reshape(len(arrays) * shape[0], *shape[1:])
+                np.concatenate(arrays, out=rows, casting="no")
+                return out
+        except (TypeError, ValueError):
+            pass
+    return _stack_operands(arrays, dtype)
+
+
+def stack_tensors(tensors: Sequence[Tensor]) -> Tensor:
+    """`stack` for samples that are all Tensors."""
+    size = tensors[0].size
+    large = size >= _LARGE_TENSOR and size * len(tensors) >= _LARGE_TENSOR_BATCH
+    # Paddle refuses dtypes and shapes that differ, except where there are no values.
+    if size and (not large or needs_paddle_ops(tensors[0])):
+        try:
+            return paddle().stack(tensors)
+        except (ValueError, RuntimeError):
+            pass
+    return _stack_operands(tensors, None)
+
+
+def _stack_rows(rows: Sequence[Any], declared: DType | None) -> Array | None:
+    width = len(rows[0])
+    if not width or countOf(map(len, rows), width) != len(rows):
+        return None
+    cls = rows[0][0].__class__
+    if (dtype := packable_dtype(cls, declared)) is None:
+        return None
+    out = empty((len(rows), width), dtype)
+    return out if pack_rows(rows, cls, out, range(0, out.size, width)) else None
+
+
+def _stack_operands(operands: Sequence[Any], dtype: DType | None) -> Any:
+    shapes: list[tuple[int, ...]] = [tuple(operand.shape) for operand in operands]
+    if shapes.count(shapes[0]) != len(shapes):
+        raise unequal_shapes(shapes, RAGGED_ADVICE)
+    return join(operands, dtype, _write, lambda tensors: paddle().stack(tensors), empty_votes=True)
+
+
+def _write(arrays: Sequence[Array], dtype: DType, _: bool) -> Array:
+    shape = arrays[0].shape
+    out = empty((len(arrays), *shape), dtype)
+    if shape:
+        np.concatenate(arrays, out=out.reshape(len(out) * shape[0], *shape[1:]), casting="unsafe")
+    else:
+        np.concatenate(arrays, axis=None, out=out, casting="unsafe")
+    return out
+
+
+def as_operands(samples: Sequence[Any], dtype: DType | None, depth: int = 0) -> Sequence[Any]:
+    """Each sample as an array or a Tensor."""
+    classes = classes_of(samples)
+    if classes == {np.ndarray}:
+        return samples
+    if classes.issubset(ROWS) and (arrays := _split_numbers(samples, dtype)) is not None:
+        return arrays
+    return [_as_operand(samples, i, dtype, depth) for i in range(len(samples))]
+
+
+def _split_numbers(rows: Sequence[Any], dtype: DType | None) -> list[Array] | None:
+    """Rows of mixed numbers, converted in one go."""
+    values = list(chain.from_iterable(rows))
+    try:
+        flat = from_numbers(values, dtype) if values else None
+    except CollateError:
+        return None  # sample by sample, the error will name the right one
+    if flat is None:
+        return None
+    return [flat[start:end] for start, end in pairwise(accumulate(map(len, rows), initial=0))]
+
+
+def _as_operand(samples: Sequence[Any], index: int, dtype: DType | None, depth: int) -> Any:
+    sample = samples[index]
+    kind = kind_of(sample)
+    if kind == "tensor":
+        return sample
+    if kind == "array":
+        return sample if np.ma.isMaskedArray(sample) else np.asarray(sample)
+    if kind == "sequence" or isinstance(sample, tuple):
+        entries = list(samples[index])
+        if not entries:
+            return np.empty(0, np.float64 if dtype is None else dtype)
+        if depth >= _MAX_RANK:
+            raise too_deep(index)
+        try:
+            return stack(entries, dtype, depth + 1)
+        except CollateError as error:
+            if isinstance(error, RuntimeError):
+                error.sample = index
+            else:
+                error.inside(index)
+            raise
+    if kind == "number":
+        try:
+            number = from_numbers([sample], dtype)
+        except CollateError as error:
+            error.sample = index
+            raise
+        return np.asarray(sample) if number is None else number.reshape(())
+    if dtype is not None and isinstance(sample, _TEXT_OF_KIND.get(dtype.kind, ())):
+        text = np.asarray(samples[index])
+        if len(text.item()) != len(samples[index]):
+            problem = "ends in a NUL character, which a NumPy string drops"
+            raise CollateValueError(problem, "Declare the field as a list.", index)
+        return text
+    usual = next((i for i, other in enumerate(samples) if kind_of(other) != kind), None)
+    raise MixedKindsError(
+        describe(sample),
+        "An array field takes numbers, lists of numbers, arrays and Tensors. "
+        "Declare any other field as a list.",
+        index,
+        None if usual is None else (usual, describe(samples[usual])),
+    )
+
+
+_TEXT_OF_KIND: dict[str, tuple[type, ...]] = {"U": (str,), "S": (bytes,)}

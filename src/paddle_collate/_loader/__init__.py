@@ -1,0 +1,1 @@
+"""The DataLoader and its engine. Importing its modules imports Paddle."""

@@ -1,0 +1,90 @@
+"""The last steps between a collated batch and the user: ownership, Tensors, devices, feeds."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from .._containers import map_leaves
+from .._kinds import kind_of
+from .._memory import is_only_view
+from .._paddle import paddle, tensor_form, to_array, to_tensor
+from .paddle_private import dense_tensor
+
+
+def owning(collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`collate`, with a copy of each array that something else can still reach.
+
+    A function may refill one buffer for every batch, which loading ahead would overwrite in the
+    user's hands. And a Tensor must not share its memory with the dataset.
+    """
+
+    def collate_owned(samples: Any) -> Any:
+        arrays: list[Any] = []
+
+        def note(leaf: Any) -> Any:
+            if kind_of(leaf) == "array":
+                arrays.append(leaf)
+            return leaf
+
+        # New containers, so an array in a container that the function keeps counts as kept.
+        batch = map_leaves(collate(samples), note)
+        shared = {
+            id(arrays[i])
+            for i in range(len(arrays))
+            # Three references: the batch's, the list's and the argument.
+            if sys.getrefcount(arrays[i]) > 3 or not is_only_view(arrays[i])
+        }
+        if not shared:
+            return batch
+        return map_leaves(batch, lambda leaf: leaf.copy("K") if id(leaf) in shared else leaf)
+
+    return collate_owned
+
+
+def dynamic_delivery(as_tensors: bool, place: Any) -> Callable[[Any], Any] | None:
+    """What is left to do to a batch, if anything."""
+    all_on_cpu = place.is_cpu_place() and paddle().get_device() == "cpu"
+    if all_on_cpu and not as_tensors:
+        return None
+
+    def convert(leaf: Any) -> Any:
+        if kind_of(leaf) == "tensor":
+            return leaf if all_on_cpu else leaf.to(place)
+        return to_tensor(leaf, place) if as_tensors else leaf
+
+    return lambda batch: map_leaves(batch, convert)
+
+
+def static_steps(
+    batches: Iterator[Any], as_tensors: bool, places: Sequence[Any], names: list[str] | None
+) -> Iterator[Any]:
+    """A static graph takes a batch per place at each step; with `names`, as feed dicts."""
+    while step := [
+        _static_batch(batch, as_tensors, place, names)
+        for place, batch in zip(places, islice(batches, len(places)))
+    ]:
+        yield step[0] if names is None and len(places) == 1 else step
+
+
+def _static_batch(batch: Any, as_tensors: bool, place: Any, names: list[str] | None) -> Any:
+    leaves: list[Any] = []
+
+    def convert(leaf: Any) -> Any:
+        if kind_of(leaf) == "tensor":
+            leaf = dense_tensor(tensor_form(to_array(leaf)), place)
+        elif as_tensors:
+            leaf = dense_tensor(tensor_form(leaf), place)
+        leaves.append(leaf)
+        return leaf
+
+    batch = map_leaves(batch, convert)
+    if names is None:
+        return batch
+    if kind_of(batch) == "mapping" and set(batch) == set(names):
+        return dict(batch)
+    if len(leaves) != len(names):
+        raise ValueError(f"feed_list names {names}, but a batch holds {len(leaves)} arrays")
+    return dict(zip(names, leaves))

@@ -1,0 +1,89 @@
+"""One epoch from start to end: choosing a runner, and keeping or closing it afterwards."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._collate import default_collate_fn
+from .._declared.collator import Collator
+from .delivery import owning
+from .fetch import Epoch, Job
+from .order import Batches
+from .runner import GRACE_SECONDS, LockstepRunner, Runner, ThreadRunner
+from .schedule import Deliver, indexed_batches, streamed_batches
+from .state import Mark, Progress
+from .workers import ProcessRunner
+
+
+class Plan(NamedTuple):
+    job: Job
+    num_workers: int
+    depth: int
+    timeout: float
+    shared_memory: bool
+    persistent: bool
+    seeded: bool
+    as_tensors: bool
+
+    def identity(self) -> object:
+        """Equal if one runner serves both plans. A forked copy of a loader owns no runner."""
+        return os.getpid(), tuple(map(id, self.job)), self[1:]
+
+    def new_runner(self) -> Runner:
+        job = self.job
+        if self.num_workers:
+            options = (self.depth, self.timeout, self.shared_memory, self.persistent)
+            return ProcessRunner(job, self.num_workers, *options)
+        declared = issubclass(type(job.collate), Collator) and not self.as_tensors
+        if job.collate is not default_collate_fn and not declared:
+            job = job._replace(collate=owning(job.collate))
+        return (LockstepRunner if self.seeded else ThreadRunner)(job, self.timeout)
+
+
+class Engine:
+    """Keeps one idle runner. Iterators that are live at the same time each have their own."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[Plan, object, Runner]] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, ()  # a copy of a loader starts its own workers
+
+    def run(
+        self,
+        plan: Plan,
+        progress: Progress,
+        order: Batches | None,
+        rank: int,
+        deliver: Deliver | None,
+    ) -> Iterator[Any]:
+        """Yields once when loading has started, and then the batches."""
+        identity = plan.identity()
+        runner = self._take_idle(identity) or plan.new_runner()
+        try:
+            marks = progress.marks[:]
+            runner.begin(Epoch(progress.key or 0, rank, plan.seeded, progress.batches, marks))
+            if order is None:
+                yield from streamed_batches(runner, plan.depth, progress, deliver)
+            else:
+                yield from indexed_batches(runner, plan.depth, order, progress, deliver)
+            progress.finished = True
+            if plan.num_workers and not plan.persistent:
+                # The next epoch starts from the loader's own, untouched copy of a stream.
+                progress.marks, progress.turn = [Mark()], 0
+        except GeneratorExit:
+            pass
+        except BaseException as error:
+            stuck = isinstance(error, (TimeoutError, KeyboardInterrupt))
+            runner.close(0 if stuck else GRACE_SECONDS)
+            raise
+        runner.end(GRACE_SECONDS)
+        self._idle[:] = [(plan, identity, runner)]  # the plan keeps the ids in use
+
+    def _take_idle(self, identity: object) -> Runner | None:
+        if not self._idle:
+            return None
+        _, kept, runner = self._idle.pop()
+        return runner if kept == identity else None

@@ -1,0 +1,74 @@
+"""Carrying an exception from where a batch was loaded to the user's `for` line."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import traceback
+from typing import Any, NamedTuple
+
+
+class WorkerTraceback(Exception):
+    """Shown as the cause of an exception that a worker raised."""
+
+
+def unstoppable(error: BaseException) -> BaseException:
+    """A StopIteration that reached the `for` line would end the epoch early, in silence."""
+    if not isinstance(error, StopIteration):
+        return error
+    replacement = RuntimeError("the dataset or the collate function raised StopIteration")
+    replacement.__cause__ = error
+    return replacement
+
+
+class Failure(NamedTuple):
+    """An exception in a form that always pickles."""
+
+    pickled: list[bytes]  # the most faithful first
+    summary: str
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException, worker: int) -> Failure:
+        error = unstoppable(error)
+        pickled: list[bytes] = []
+        with contextlib.suppress(Exception):
+            data = pickle.dumps(error)
+            # Unpickling calls __init__ with args, which many classes take for something else.
+            if str(pickle.loads(data)) == str(error):
+                pickled.append(data)
+        with contextlib.suppress(Exception):
+            pickled.append(pickle.dumps(_Rebuilt(type(error), error.args, vars(error))))
+        with contextlib.suppress(Exception):
+            pickled.append(pickle.dumps(_Rebuilt(type(error), (str(error),), {})))
+        summary = "".join(traceback.format_exception_only(error)).strip()
+        text = "".join(traceback.format_exception(error))
+        return cls(pickled, summary, f"in DataLoader worker {worker}\n{text}".rstrip())
+
+    def exception(self) -> BaseException:
+        error: BaseException = RuntimeError(self.summary)
+        for data in self.pickled:
+            with contextlib.suppress(Exception):
+                candidate = pickle.loads(data)
+                str(candidate)  # it may need attributes that were left behind
+                error = candidate
+                break
+        error.__cause__ = WorkerTraceback(self.traceback)
+        return error
+
+
+class _Rebuilt:
+    """Unpickles as an exception of the same class, made without its __init__."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, self._arguments
+
+
+def _rebuild(cls: Any, args: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
+    error = cls.__new__(cls)
+    error.args = args
+    error.__dict__.update(attributes)
+    return error

@@ -1,0 +1,116 @@
+"""The bridge between arrays and Tensors. Paddle is imported only when a Tensor is asked for."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._errors import CollateTypeError, CollateValueError
+from ._memory import Array, DType
+
+# Paddle's annotations are partly unknown to strict checkers; the stubs name the real class.
+Tensor: TypeAlias = Any
+
+_NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
+TENSOR_DTYPES: frozenset[DType] = frozenset(map(np.dtype, _NAMES.split()))
+# Paddle reads uint16 as bfloat16, and has no kernels for the wider two.
+_WIDER: dict[DType, DType] = {
+    np.dtype(np.uint16): np.dtype(np.int32),
+    np.dtype(np.uint32): np.dtype(np.int64),
+    np.dtype(np.uint64): np.dtype(np.int64),
+}
+_COPY_IS_FASTER = 2048  # elements
+
+
+@functools.cache
+def paddle() -> Any:
+    try:
+        return importlib.import_module("paddle")
+    except ModuleNotFoundError as error:
+        if error.name == "paddle":
+            error.msg += ". Install paddlepaddle (the [cpu] extra) or paddlepaddle-gpu."
+        raise
+
+
+@functools.cache
+def cpu() -> Any:
+    return paddle().CPUPlace()
+
+
+def is_tensor_class(cls: type) -> bool:
+    return "paddle" in sys.modules and issubclass(cls, paddle().Tensor)
+
+
+def dtype_name(dtype: object) -> str | None:
+    """The name of a Paddle dtype, such as "float32"; None for anything else."""
+    if not type(dtype).__module__.startswith("paddle."):
+        return None
+    return str(dtype).removeprefix("paddle.")
+
+
+def is_bfloat16(tensor: Tensor) -> bool:
+    return bool(tensor.dtype == paddle().bfloat16)
+
+
+def needs_paddle_ops(tensor: Tensor) -> bool:
+    """Whether a trip through NumPy would lose the graph, the device or the dtype."""
+    return not tensor.stop_gradient or not tensor.place.is_cpu_place() or is_bfloat16(tensor)
+
+
+def to_array(tensor: Tensor) -> Array:
+    """A Tensor's values, perhaps in its own memory. bfloat16 widens to float32."""
+    if is_bfloat16(tensor):
+        tensor = tensor.detach().astype("float32")
+    small = tensor.size < _COPY_IS_FASTER or not tensor.place.is_cpu_place()
+    array: Array = tensor.numpy() if small else np.from_dlpack(tensor.detach())
+    return array
+
+
+def tensor_dtype(dtype: DType) -> DType | None:
+    """The dtype in which a Tensor holds such values, if there is one."""
+    if dtype in TENSOR_DTYPES:
+        return dtype
+    native = dtype.newbyteorder("=") if dtype.kind in "iufc" else dtype
+    return native if native in TENSOR_DTYPES else _WIDER.get(native)
+
+
+def to_tensor(array: Array, place: Any = None) -> Tensor:
+    """A Tensor with `array`'s values, in the same memory if it can be.
+
+    It lands on `place`, or on the current device.
+    """
+    if type(array) is not np.ndarray or array.dtype not in TENSOR_DTYPES or not array.flags.carray:
+        array = tensor_form(array)
+    return wrap(array, place)
+
+
+def wrap(array: Array, place: Any = None) -> Tensor:
+    """Like `to_tensor`, for a writable C-contiguous array. Reads uint16 as bfloat16 bits."""
+    library = paddle()
+    tensor = library.Tensor(array, cpu(), False, True)  # not persistable, zero-copy
+    if place is not None:
+        return tensor if place.is_cpu_place() else tensor.to(place)
+    device = library.get_device()
+    return tensor if device == "cpu" else tensor.to(device)
+
+
+def tensor_form(array: Array) -> Array:
+    """`array` in a dtype and layout that Paddle reads right."""
+    advice = "Keep it an array: declare the field as NDArray, or pass as_tensors=False."
+    if np.ma.isMaskedArray(array):
+        raise CollateTypeError(
+            "a masked array cannot become a Tensor without losing its mask",
+            f"{advice} Or call .filled() in the dataset.",
+        )
+    dtype = tensor_dtype(array.dtype)
+    if dtype is None:
+        raise CollateTypeError(f"an array of dtype {array.dtype} has no Tensor form", advice)
+    if array.dtype.kind == "u" and array.size and int(array.max()) > np.iinfo(dtype).max:
+        raise CollateValueError(
+            f"the {array.dtype} value {array.max()} does not fit a Tensor's {dtype}", advice
+        )
+    return np.require(array, dtype, ["C", "A", "W", "E"])

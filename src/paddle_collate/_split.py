@@ -1,0 +1,172 @@
+"""Which parts of a batch have a batch axis, and how each splits along it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from itertools import repeat, zip_longest
+from typing import Any
+
+import numpy as np
+
+from ._containers import PerSample, map_leaves, parts_of, rebuild
+from ._errors import MAX_DEPTH, too_deep
+from ._kernels.casts import NUMBER_KINDS
+from ._kinds import CONTAINERS, classes_of, kind_of, kind_of_class
+from ._paddle import to_array
+
+_SCALARS = frozenset({"text", "number", "none", "unknown"})
+
+
+def rows_of(batch: Any, detach: bool) -> list[Any]:
+    """An array's or a Tensor's entries along its first axis."""
+    if kind_of(batch) == "tensor":
+        if not detach:
+            return list(batch.unbind())
+        rows: list[Any] = to_array(batch).tolist() if batch.ndim == 1 else batch.detach().unbind()
+        return rows
+    if batch.ndim > 1:
+        # The rows of a matrix would keep both axes.
+        is_matrix = np.matrix in batch.__class__.__mro__
+        return list(np.asarray(batch) if is_matrix else batch)
+    if not detach:
+        return [batch[row, ...] for row in range(len(batch))]
+    # tolist() would turn fine-grained dates into bare ints.
+    return list(batch) if batch.dtype.kind in "MmV" else batch.tolist()
+
+
+def _detached(leaf: Any) -> Any:
+    if kind_of(leaf) == "tensor":
+        return leaf.detach() if leaf.ndim else to_array(leaf).item()
+    return leaf.item() if not leaf.ndim and leaf.dtype.kind in NUMBER_KINDS else leaf
+
+
+class Splitter:
+    def __init__(self, batch: Any, detach: bool, pad: bool, fill_value: Any) -> None:
+        self._batch = batch
+        self._detach = detach
+        self._pad = pad
+        self._fill_value = fill_value
+
+    @functools.cached_property
+    def _size(self) -> int | None:
+        return _batch_size(self._batch)
+
+    def whole(self, value: Any) -> Any:
+        """A value that is not split. Its containers are new, so samples do not share them."""
+        return map_leaves(value, _detached if self._detach else lambda leaf: leaf)
+
+    def split(self, value: Any, depth: int) -> list[Any] | None:
+        """One entry per sample, or None if `value` has no batch axis."""
+        kind = kind_of(value)
+        if kind == "tensor" or kind == "array":
+            return rows_of(value, self._detach) if value.ndim else None
+        if kind not in CONTAINERS:
+            return None
+        if depth >= MAX_DEPTH:
+            raise too_deep()
+        if kind == "sequence":
+            if _holds_scalars(value):
+                return list(value)
+            if self._holds_samples(value, depth):
+                return [self.whole(entry) for entry in value]
+        parts = parts_of(value, kind)
+        columns = [self.split(part, depth + 1) for part in parts.values()]
+        rows = self._zip(parts.values(), columns)
+        if rows is None:
+            return None
+        if kind == "sequence":
+            return list(map(list, rows))
+        samples = list(map(dict, map(zip, repeat(tuple(parts)), rows)))
+        return samples if value.__class__ is dict else [rebuild(value, kind, s) for s in samples]
+
+    def _zip(self, parts: Iterable[Any], columns: list[Any]) -> Iterable[tuple[Any, ...]] | None:
+        lengths = [len(column) for column in columns if column is not None]
+        if not lengths:
+            return None
+        if len(lengths) < len(columns):
+            count = max(lengths)
+            columns = [
+                self._repeated(part, count) if column is None else column
+                for part, column in zip(parts, columns)
+            ]
+        return zip_longest(*columns, fillvalue=self._fill_value) if self._pad else zip(*columns)
+
+    def _repeated(self, value: Any, count: int) -> list[Any]:
+        if kind_of(value) in CONTAINERS:
+            return [self.whole(value) for _ in range(count)]
+        return [self.whole(value)] * count
+
+    def _holds_samples(self, entries: Any, depth: int) -> bool:
+        """Whether a sequence of arrays or containers runs over samples, not over fields."""
+        if entries.__class__ is PerSample:
+            return True
+        lengths = {_length(entry, depth + 1) for entry in entries} - {None}
+        if not lengths:
+            return not _is_hollow(entries, depth)
+        return lengths != {len(entries)} and len(entries) == self._size
+
+
+def _holds_scalars(entries: Any) -> bool:
+    kinds = set(map(kind_of_class, classes_of(entries)))
+    return kinds <= _SCALARS and not kinds <= {"none"}
+
+
+def _parts(container: Any, depth: int) -> Iterable[Any]:
+    if depth >= MAX_DEPTH:
+        raise too_deep()
+    kind = kind_of(container)
+    parts: Iterable[Any] = container if kind == "sequence" else parts_of(container, kind).values()
+    return parts
+
+
+def _is_hollow(value: Any, depth: int) -> bool:
+    """Whether it holds only None and empty containers, as collated fields of those do."""
+    if kind_of(value) not in CONTAINERS:
+        return value is None
+    return all(_is_hollow(part, depth + 1) for part in _parts(value, depth))
+
+
+def _own_length(value: Any) -> int | None:
+    """The length of a value that is beyond doubt one field."""
+    kind = kind_of(value)
+    if kind == "tensor" or kind == "array":
+        return int(value.shape[0]) if value.ndim else None
+    if kind == "sequence" and (value.__class__ is PerSample or _holds_scalars(value)):
+        return len(value)
+    return None
+
+
+def _length(value: Any, depth: int) -> int | None:
+    """The length of the first field in `value` that has a batch axis."""
+    length = _own_length(value)
+    if length is None and kind_of(value) in CONTAINERS:
+        for part in _parts(value, depth):
+            if (length := _length(part, depth + 1)) is not None:
+                break
+    return length
+
+
+def _batch_size(batch: Any) -> int | None:
+    """The longest field outside any list; else, of the outermost lists whose fields agree."""
+    lists: dict[int, Any] = {}
+    sizes = _lengths([batch], lists, 0)
+    depth = 0
+    while lists and not sizes:
+        outer, lists, depth = lists, {}, depth + 1
+        found = [_lengths(_parts(entries, depth), lists, depth) for entries in outer.values()]
+        sizes = {size for lengths in found if len(lengths) == 1 for size in lengths}
+    return max(sizes, default=None)
+
+
+def _lengths(values: Iterable[Any], lists: dict[int, Any], depth: int) -> set[int]:
+    """The lengths of the fields among `values`. Lists in doubt are added to `lists`, by id."""
+    lengths: set[int] = set()
+    for value in values:
+        if (length := _own_length(value)) is not None:
+            lengths.add(length)
+        elif kind_of(value) == "sequence":
+            lists[id(value)] = value
+        elif kind_of(value) in CONTAINERS:
+            lengths |= _lengths(_parts(value, depth), lists, depth + 1)
+    return lengths

@@ -1,0 +1,287 @@
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Literal, NamedTuple, overload
+
+import numpy as np
+import paddle.io
+from numpy.typing import NDArray
+from paddle import Tensor
+from paddle.io import TensorDataset
+from paddle_collate._types import Numeric
+from typing_extensions import Never, TypedDict, TypeVar, Unpack
+
+_SampleT = TypeVar("_SampleT")
+_BatchT_co = TypeVar("_BatchT_co", covariant=True, default=Any)
+_ScalarT = TypeVar("_ScalarT", bound=np.generic)
+
+class _Shared(TypedDict, total=False):
+    places: object
+    batch_sampler: Iterable[Iterable[Any]] | None
+    shuffle: bool
+    drop_last: bool
+    num_workers: int
+    use_buffer_reader: bool
+    reader_buffer_size: int
+    prefetch_factor: int
+    use_shared_memory: bool
+    timeout: float
+    worker_init_fn: Callable[[int], object] | None
+    persistent_workers: bool
+    seed: int | None
+
+class _Options(_Shared, total=False):
+    feed_list: None
+    return_list: Literal[True]
+
+class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
+    # with a function, the batch is what it returns
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[_SampleT],
+        *,
+        collate_fn: Callable[[list[_SampleT]], _BatchT_co],
+        batch_size: int = 1,
+        as_tensors: Literal[False] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # without batching, the function gets one sample
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[_SampleT],
+        *,
+        collate_fn: Callable[[_SampleT], _BatchT_co],
+        batch_size: None,
+        as_tensors: Literal[False] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # as_tensors rewrites the function's result
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[_SampleT],
+        *,
+        collate_fn: Callable[[list[_SampleT]], object],
+        batch_size: int = 1,
+        as_tensors: bool,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[_SampleT],
+        *,
+        collate_fn: Callable[[_SampleT], object],
+        batch_size: None,
+        as_tensors: bool,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # without a function, the samples decide; first those that are unknown
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[Never],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # Paddle types this one's samples as Tensors, but they are tuples
+    @overload
+    def __init__(
+        self: DataLoader[list[Tensor]],
+        dataset: TensorDataset,
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # text
+    @overload
+    def __init__(
+        self: DataLoader[list[str]],
+        dataset: Iterable[str],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # as Tensors, the default
+    @overload
+    def __init__(
+        self: DataLoader[Tensor],
+        dataset: Iterable[Numeric | Tensor],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: Literal[True] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[dict[str, Any]],
+        dataset: Iterable[Mapping[str, Never]],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[dict[str, Tensor]],
+        dataset: Iterable[Mapping[str, Numeric | Tensor]],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: Literal[True] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[Sequence[Never] | NamedTuple | bytes | bytearray | str],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[list[Tensor]],
+        dataset: Iterable[Sequence[Numeric | Tensor]],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: Literal[True] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[Tensor],
+        dataset: Iterable[NDArray[Any] | Tensor],
+        *,
+        collate_fn: None = None,
+        batch_size: None,
+        as_tensors: Literal[True] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # as arrays
+    @overload
+    def __init__(
+        self: DataLoader[NDArray[_ScalarT]],
+        dataset: Iterable[NDArray[_ScalarT]],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: Literal[False],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[NDArray[Any]],
+        dataset: Iterable[Numeric],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: Literal[False],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[dict[str, NDArray[Any]]],
+        dataset: Iterable[Mapping[str, Numeric]],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: Literal[False],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[list[NDArray[Any]]],
+        dataset: Iterable[Sequence[Numeric]],
+        *,
+        collate_fn: None = None,
+        batch_size: int = 1,
+        as_tensors: Literal[False],
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # only the container is known
+    @overload
+    def __init__(
+        self: DataLoader[dict[str, Any]],
+        dataset: Iterable[Mapping[str, object]],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[list[Any]],
+        dataset: Iterable[Sequence[object]],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # any other samples
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[object],
+        *,
+        collate_fn: None = None,
+        batch_size: int | None = 1,
+        as_tensors: bool | None = None,
+        feed_list: None = None,
+        return_list: bool = True,
+        **options: Unpack[_Shared],
+    ) -> None: ...
+
+    # a static graph's feeds, or arguments by position
+    @overload
+    def __init__(
+        self,
+        dataset: Iterable[object],
+        feed_list: Sequence[object] | None,
+        places: object = None,
+        return_list: bool = True,
+        batch_sampler: Iterable[Iterable[Any]] | None = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], object] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        persistent_workers: bool = False,
+        *,
+        as_tensors: bool | None = None,
+        seed: int | None = None,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+    def __call__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None: ...
