@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._errors import MAX_DEPTH, CollateError, too_deep
@@ -39,7 +39,8 @@ def parts_of(container: Any, kind: Kind) -> dict[Any, Any]:
     if kind == "mapping":
         return {key: container[key] for key in container}
     if kind == "sequence":
-        return dict(enumerate(container))
+        entries: Iterable[Any] = container
+        return dict(enumerate(entries))
     cls = container.__class__
     names = field_names(cls)
     parts = {name: getattr(container, name) for name in names if hasattr(container, name)}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._containers import parts_of, rebuild
+from ._containers import field_names, parts_of, rebuild
 from ._errors import (
     MAX_DEPTH,
     CollateError,
@@ -57,8 +57,13 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
             return _collate_sequences(samples, None, depth)
         if cls is str:
             return list(samples)
-        if kind_of_class(cls) == "tensor":
+        own = kind_of_class(cls)
+        if own == "tensor":
             return stack_tensors(samples)
+        if own == "number":
+            return stack(samples)
+        if own == "record" and tuple in cls.__mro__:
+            return cls._make(_collate_sequences(samples, None, depth, cls._fields))
 
     kind = common_kind(samples)
     if kind == "numeric":
@@ -114,6 +119,12 @@ def common_kind(samples: Sequence[Any]) -> Hashable:
 
 def as_dicts(samples: Sequence[Any]) -> list[dict[Any, Any]]:
     kind = kind_of(samples[0])
+    if kind == "record" and hasattr(samples[0], "__dict__"):
+        # Mostly, an instance's attributes are just its fields.
+        attributes: list[Any] = [sample.__dict__ for sample in samples]
+        names = list(field_names(samples[0].__class__))
+        if countOf([list(some) for some in attributes], names) == len(samples):
+            return attributes
     return [parts_of(sample, kind) for sample in samples]
 
 
@@ -163,14 +174,16 @@ def _pack_numbers(samples: Sequence[dict[Any, Any]], done: dict[Any, Any]) -> di
         keys = [k for k, value in samples[0].items() if value.__class__ is cls and k not in done]
         if len(keys) >= _WIDE:
             try:
-                packed.update(zip(keys, pack_table(samples, cls, itemgetter(*keys)) or ()))
+                packed.update(
+                    zip(keys, pack_table(samples, cls, len(keys), itemgetter(*keys)) or ())
+                )
             except KeyError:
                 raise unequal_keys(samples) from None
     return packed
 
 
 def _collate_sequences(
-    samples: Sequence[Sequence[Any]], types: TypeRules | None, depth: int
+    samples: Sequence[Sequence[Any]], types: TypeRules | None, depth: int, names: Sequence[str] = ()
 ) -> list[Any]:
     if depth >= MAX_DEPTH:
         raise too_deep(0)
@@ -181,14 +194,14 @@ def _collate_sequences(
         cls = first[0].__class__
         # A bool in the first sample may head a field of bools, which stays bool.
         uniform = cls in PACKED and countOf(map(type, first), cls) == len(first)
-        if uniform and (columns := pack_table(samples, cls)):
+        if uniform and (columns := pack_table(samples, cls, len(first))):
             return columns
     batch: list[Any] = []
     try:
         for position in range(len(first)):
             batch.append(collate([sample[position] for sample in samples], types, depth + 1))
     except CollateError as error:
-        error.under(len(batch))
+        error.under(names[len(batch)] if names else len(batch))
         raise
     return batch
 

@@ -124,4 +124,6 @@ def is_only_view(array: Array) -> bool:
     """Whether no other array can write to `array`'s memory."""
     if array.base is None:
         return True
+    if isinstance(array.base, bytearray):
+        return sys.getrefcount(array.base) == 2
     return any(block.data is array.base and block.references() == 1 for block in _pool.blocks[:])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -47,7 +48,7 @@ def is_tensor_class(cls: type) -> bool:
 
 def dtype_name(dtype: object) -> str | None:
     """The name of a Paddle dtype, such as "float32"; None for anything else."""
-    if not type(dtype).__module__.startswith("paddle."):
+    if type(dtype).__module__.partition(".")[0] != "paddle":
         return None
     return str(dtype).removeprefix("paddle.")
 
@@ -65,7 +66,7 @@ def to_array(tensor: Tensor) -> Array:
     """A Tensor's values, perhaps in its own memory. bfloat16 widens to float32."""
     if is_bfloat16(tensor):
         tensor = tensor.detach().astype("float32")
-    small = tensor.size < _COPY_IS_FASTER or not tensor.place.is_cpu_place()
+    small = math.prod(tensor.shape) < _COPY_IS_FASTER or not tensor.place.is_cpu_place()
     array: Array = tensor.numpy() if small else np.from_dlpack(tensor.detach())
     return array
 
@@ -84,13 +85,17 @@ def to_tensor(array: Array, place: Any = None) -> Tensor:
     It lands on `place`, or on the current device.
     """
     if type(array) is not np.ndarray or array.dtype not in TENSOR_DTYPES or not array.flags.carray:
-        array = tensor_form(array)
+        array = _tensor_form(array)
     return wrap(array, place)
 
 
 def wrap(array: Array, place: Any = None) -> Tensor:
     """Like `to_tensor`, for a writable C-contiguous array. Reads uint16 as bfloat16 bits."""
     library = paddle()
+    if not library.in_dynamic_mode():  # making an eager Tensor would crash Paddle
+        if array.dtype == np.uint16:
+            raise CollateTypeError("a bfloat16 Tensor cannot enter a static graph this way")
+        return library.from_dlpack(array)  # a DenseTensor, which a static graph is fed
     tensor = library.Tensor(array, cpu(), False, True)  # not persistable, zero-copy
     if place is not None:
         return tensor if place.is_cpu_place() else tensor.to(place)
@@ -98,7 +103,7 @@ def wrap(array: Array, place: Any = None) -> Tensor:
     return tensor if device == "cpu" else tensor.to(device)
 
 
-def tensor_form(array: Array) -> Array:
+def _tensor_form(array: Array) -> Array:
     """`array` in a dtype and layout that Paddle reads right."""
     advice = "Keep it an array: declare the field as NDArray, or pass as_tensors=False."
     if np.ma.isMaskedArray(array):

@@ -28,7 +28,7 @@ def rows_of(batch: Any, detach: bool) -> list[Any]:
     if batch.ndim > 1:
         # The rows of a matrix would keep both axes.
         is_matrix = np.matrix in batch.__class__.__mro__
-        return list(np.asarray(batch) if is_matrix else batch)
+        return list(batch.A if is_matrix else batch)
     if not detach:
         return [batch[row, ...] for row in range(len(batch))]
     # tolist() would turn fine-grained dates into bare ints.
@@ -138,13 +138,14 @@ def _own_length(value: Any) -> int | None:
 
 
 def _length(value: Any, depth: int) -> int | None:
-    """The length of the first field in `value` that has a batch axis."""
+    """How many samples `value` would split into; None if it has no batch axis."""
     length = _own_length(value)
-    if length is None and kind_of(value) in CONTAINERS:
-        for part in _parts(value, depth):
-            if (length := _length(part, depth + 1)) is not None:
-                break
-    return length
+    if length is not None or kind_of(value) not in CONTAINERS:
+        return length
+    found = (_length(part, depth + 1) for part in _parts(value, depth))
+    lengths = {length for length in found if length is not None}
+    ragged = len(lengths) > 1 and kind_of(value) == "sequence"
+    return len(value) if ragged else max(lengths, default=None)
 
 
 def _batch_size(batch: Any) -> int | None:
@@ -153,9 +154,10 @@ def _batch_size(batch: Any) -> int | None:
     sizes = _lengths([batch], lists, 0)
     depth = 0
     while lists and not sizes:
-        outer, lists, depth = lists, {}, depth + 1
-        found = [_lengths(_parts(entries, depth), lists, depth) for entries in outer.values()]
+        outer, lists = lists, {}
+        found = [_lengths(_parts(entries, depth), lists, depth + 1) for entries in outer.values()]
         sizes = {size for lengths in found if len(lengths) == 1 for size in lengths}
+        depth += 1
     return max(sizes, default=None)
 
 

@@ -46,7 +46,8 @@ check(assert_type(default_collate_fn(s.rows), dict[str, Any]), dict[str, Any])
 check(assert_type(default_collate_fn(s.int_keyed), dict[int, Any]), dict[int, Any])
 
 # sequences
-check(assert_type(default_collate_fn(s.unknown_lists), list[Any]), list[Any])
+of_unknown: list[list[str]] = default_collate_fn(s.unknown_lists)  # list[Any]; on mypy, Any
+check(of_unknown, list[list[str]])
 assert_type(default_collate_fn(s.pairs), Any)
 check(assert_type(default_collate_fn(s.array_lists), list[F32]), list[F32])
 check(assert_type(default_collate_fn(s.labelled), list[NDArray[Any]]), list[NDArray[Any]])

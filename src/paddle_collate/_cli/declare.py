@@ -84,7 +84,7 @@ class _Writer:
         for key, child in field.children.items():
             if child.count < records:
                 notes += f"# Left out, since only some samples have it: {brief(key)}\n"
-            elif isinstance(key, str):
+            elif isinstance(key, str) and key:  # pyright refuses an empty name
                 entries[str.__str__(key)] = self.annotation(child)
             elif (literal := _literal(key)) is None:
                 notes += f"# Left out, since its key has no literal: {brief(key)}\n"

@@ -56,7 +56,7 @@ def read_declaration(
 def _sort_rules(items: tuple[Any, ...]) -> tuple[From | None, Rule | None]:
     """The `From` and the one other rule among `items`. Other libraries' metadata is ignored."""
     for item in items:
-        if item in (Pad, Concat, From, Using) or item in ArrayRule.__subclasses__():
+        if isinstance(item, type) and issubclass(item, Rule):
             raise CollateTypeError(f"{item.__name__} must be called: {item.__name__}(...)")
     sources = [item for item in items if isinstance(item, From)]
     others = [item for item in items if isinstance(item, Rule) and not isinstance(item, From)]

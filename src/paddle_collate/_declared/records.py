@@ -58,16 +58,30 @@ class Slot:
             return _ABSENT
         return sample[self.position] if -len(sample) <= self.position < len(sample) else _ABSENT
 
-    def is_vacant(self, column: list[Any]) -> bool:
-        """Whether every sample leaves this optional field out. Raises if only some do."""
-        vacant = [value is None or value is _ABSENT for value in column]
-        if any(vacant) and not all(vacant):
-            if any(value is _ABSENT for value in column):
-                raise self.missing(column)
-            raise mixed_kinds(column, vacant)
-        return vacant[0]
+    def read_all(self, samples: Sequence[Any]) -> list[Any]:
+        column = list(map(self.read, samples))
+        if any(value is _ABSENT for value in column):
+            raise self.missing(column) from None
+        return column
 
-    def missing(self, column: list[Any]) -> CollateError:
+    def collate_optional(
+        self, samples: Sequence[Any], layouts: Layouts, values: dict[Any, Any]
+    ) -> None:
+        """Put the field in `values`, unless it may be absent and every sample leaves it out."""
+        if isinstance(self.field, Measured):
+            column, vacant, absent = samples, [self.field.source not in layouts], [False]
+        else:
+            column = list(map(self.read, samples))
+            vacant = [value is None or value is _ABSENT for value in column]
+            absent = [value is _ABSENT for value in column]
+        if not any(vacant):
+            values[self.name] = self.field.collate(column, layouts)
+        elif not all(vacant):
+            raise self.missing(column) if any(absent) else mixed_kinds(column, vacant)
+        elif self.optional and not (self.omissible and all(absent)):
+            values[self.name] = None
+
+    def missing(self, column: Sequence[Any]) -> CollateError:
         absent = [value is _ABSENT for value in column]
         what = "this field" if self.key == self.name else f"the field {brief(self.key)}"
         if all(absent):
@@ -105,22 +119,21 @@ class Record(Field):
             _require_records(samples)
         values: dict[Any, Any] = {}
         for slot in self.schedule or self.slots:
-            field = slot.field
             try:
-                column = samples
-                if field.__class__ is Measured:
-                    vacant = (slot.optional or slot.omissible) and _unmeasured(field, layouts)
-                elif slot.optional or slot.omissible:
-                    column = list(map(slot.read, samples))
-                    vacant = slot.is_vacant(column)
-                    if vacant and slot.omissible and all(value is _ABSENT for value in column):
-                        continue
-                else:
-                    vacant, column = False, _required_column(slot, samples, cls if plain else None)
-                if not vacant:
-                    values[slot.name] = field.collate(column, layouts)
-                elif slot.optional:
-                    values[slot.name] = None
+                if slot.optional or slot.omissible:
+                    slot.collate_optional(samples, layouts, values)
+                    continue
+                key = slot.key if cls is dict else slot.position
+                try:
+                    if slot.field.__class__ is Measured:
+                        column = samples
+                    elif plain and (cls is dict or key is not None):
+                        column = [sample[key] for sample in samples]
+                    else:
+                        column = slot.read_all(samples)
+                except LookupError:
+                    column = slot.read_all(samples)  # which says what is missing
+                values[slot.name] = slot.field.collate(column, layouts)
             except CollateError as error:
                 error.under(slot.name)
                 raise
@@ -193,23 +206,6 @@ class Each(Field):
 
     def _record(self, parts: dict[Any, Any]) -> Record:
         return Record(self.form, None, [Slot(key, self.field, key, None) for key in parts])
-
-
-def _unmeasured(field: Any, layouts: Layouts) -> bool:
-    return field.source not in layouts
-
-
-def _required_column(slot: Slot, samples: Sequence[Any], plain: type | None) -> list[Any]:
-    key = slot.key if plain is dict else slot.position
-    if plain is dict or (plain and key is not None):
-        try:
-            return [sample[key] for sample in samples]
-        except LookupError:
-            pass
-    column = list(map(slot.read, samples))
-    if any(value is _ABSENT for value in column):
-        raise slot.missing(column)
-    return column
 
 
 def _require_records(samples: Sequence[Any]) -> None:

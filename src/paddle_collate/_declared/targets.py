@@ -29,6 +29,8 @@ class Target:
     def finish(self, batch: Any) -> Any:
         """Takes a kernel's result, which is of `dtype` already."""
         is_array = batch.__class__ is np.ndarray or kind_of(batch) == "array"
+        if is_array and self.form == "array" and not self.scalars and self.rank is None:
+            return batch
         if self.bfloat16:
             return to_bfloat16(batch)
         if self.form == "tensor":

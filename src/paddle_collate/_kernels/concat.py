@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import countOf
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._memory import Array, DType, empty
 from .._paddle import Tensor, paddle
 from .casts import unrepresentable
 from .numbers import pack_rows, packable_dtype
-from .operands import join
+from .operands import Casting, join
 from .ragged import aligned_operands, first_entry_class
 from .stack import ROWS
 
@@ -57,12 +57,14 @@ def _concat_lists(rows: Sequence[Any], declared: DType | None) -> tuple[Array, l
         return None
     offsets = list(accumulate(map(len, rows), initial=0))
     out = empty((offsets[-1],), dtype)
-    return (out, offsets) if pack_rows(rows, cls, out, offsets) else None
+
+    def write(part: slice, values: Array) -> None:
+        out[offsets[part.start] :][: len(values)] = values
+
+    return (out, offsets) if pack_rows(rows, cls, dtype, len(out), write) else None
 
 
-def _write(
-    arrays: Sequence[Array], axis: int, total: int, dtype: DType, casting: Literal["no", "unsafe"]
-) -> Array:
+def _write(arrays: Sequence[Array], axis: int, total: int, dtype: DType, casting: Casting) -> Array:
     shape = list(arrays[0].shape)
     shape[axis] = total
     out = empty(tuple(shape), dtype)

@@ -3,50 +3,33 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
+from collections.abc import Callable, Sequence
 from operator import countOf
 from typing import Any
 
 import numpy as np
 
 from .._kinds import classes_of
-from .._memory import LARGE, Array, DType, empty
+from .._memory import Array, DType, empty
 from .casts import NUMBER_KINDS, cast, promote, unrepresentable
 
 INT64: DType = np.dtype(np.int64)
 FLOAT64: DType = np.dtype(np.float64)
 PACKED: dict[type, DType] = {int: INT64, float: FLOAT64}
 
-_DTYPES: dict[type, DType | None] = {
+DTYPES: dict[type, DType | None] = {
     **{np.dtype(code).type: np.dtype(code) for code in "?bBhHiIlLqQefdgFDG"},
     **PACKED,
     bool: np.dtype(bool),
     complex: np.dtype(np.complex128),
     np.timedelta64: None,  # an integer by its class alone
 }
-_MAX_PACKERS = 8192
 
-
-class _Packers(dict[int, Callable[..., None]]):
-    """`pack_into` for rows of one dtype, by row length."""
-
-    def __init__(self, dtype: DType) -> None:
-        self._code = dtype.char
-        # Only the standard-size format refuses a float that overflows float32.
-        self._prefix = "=" if self._code == "f" else ""
-
-    def __missing__(self, length: int) -> Callable[..., None]:
-        if len(self) >= _MAX_PACKERS:
-            self.clear()
-        self[length] = pack = struct.Struct(f"{self._prefix}{length}{self._code}").pack_into
-        return pack
-
-
-# For each class of number, the dtypes that `struct` fills without changing a value unnoticed.
-_PACKERS: dict[type, dict[DType, _Packers]] = {
-    cls: {np.dtype(code): _Packers(np.dtype(code)) for code in codes}
-    for cls, codes in ((int, "bBhHiIqQ"), (float, "fd"))
+# For each class of number, the formats in which `struct` notices every value that does not fit.
+# For float32, only the one with "=" does.
+_FORMATS: dict[type, dict[DType, str]] = {
+    int: {np.dtype(code): "%d" + code for code in "bBhHiIqQ"},
+    float: {np.dtype("f"): "=%df", FLOAT64: "%dd"},
 }
 
 
@@ -55,7 +38,7 @@ def pack_column(values: Sequence[Any], cls: type) -> Array:
     dtype = PACKED[cls]
     out = np.empty(len(values), dtype)
     try:
-        _PACKERS[cls][dtype][len(values)](out, 0, *values)
+        struct.pack_into(_FORMATS[cls][dtype] % len(values), out.data, 0, *values)
     except struct.error:
         raise _inexact(values, dtype) or AssertionError("every int fits") from None
     return out
@@ -67,55 +50,66 @@ def packable_dtype(cls: type, declared: DType | None) -> DType | None:
         return None
     if declared is None:
         return PACKED[cls]
-    return declared if declared in _PACKERS[cls] else None
+    return declared if declared in _FORMATS[cls] else None
 
 
-def pack_rows(rows: Sequence[Any], cls: type, out: Array, starts: Iterable[int]) -> bool:
-    """Write each row at its flat offset in `out`. False if any entry is not a fitting `cls`."""
-    packers = _PACKERS[cls][out.dtype]
-    buffer, itemsize = out.data, out.itemsize
-    try:
-        for row, start in zip(rows, starts):
-            if cls is float and countOf(map(type, row), float) != len(row):
+def pack_rows(
+    rows: Sequence[Any],
+    cls: type,
+    dtype: DType,
+    total: int,
+    write: Callable[[slice, Array], object],
+    select: Callable[[Any], Any] | None = None,
+) -> bool:
+    """Hand `write` one slice of `rows` after another, with their values in one flat array.
+
+    Returns False if any value is not a `cls` that fits. `total` is how many there are, and
+    `select` gives the row of a sample that is no row itself.
+    """
+    # A piece takes three times its bytes while it is packed, so it is a small part of the whole.
+    piece = min(max(total // 48, 1 << 12), 1 << 15)
+    step = max(piece * len(rows) // max(total, 1), 1)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        values: list[Any] = []
+        for row in map(select, rows[part]) if select else rows[part]:
+            values += row
+        if cls is float and countOf(map(type, values), float) != len(values):
+            return False
+        try:
+            packed = struct.Struct(_FORMATS[cls][dtype] % len(values)).pack(*values)
+            # Whatever has __index__ got packed. Of those, only Python's ints add up to a plain
+            # float, and adding is twice as fast as asking each for its type.
+            if cls is int and sum(values, 0.0).__class__ is not float:
                 return False
-            packers[len(row)](buffer, start * itemsize, *row)
-        # Whatever has __index__ got packed. Of those, only Python's ints add up to a plain
-        # float, and adding is three times faster than asking each for its type.
-        return cls is float or type(sum(map(sum, rows, repeat(0.0)))) is float
-    except Exception:  # an odd entry's own methods may raise anything; the slow path names it
-        return False
+        except Exception:  # an odd value's own methods may raise anything; the slow path names it
+            return False
+        write(part, np.frombuffer(packed, dtype))
+    return True
 
 
 def pack_table(
-    rows: Sequence[Any], cls: type, select: Callable[[Any], Any] | None = None
+    samples: Sequence[Any], cls: type, width: int, select: Callable[[Any], Any] | None = None
 ) -> list[Array] | None:
-    """One array per position of equally long rows of `cls`; None if they hold anything else.
+    """One array per position of rows of `width` numbers; None unless all are of class `cls`."""
+    columns = empty((width, len(samples)), PACKED[cls])
 
-    `select` gives the row of a sample that is no row itself.
-    """
-    width, dtype = len(select(rows[0]) if select else rows[0]), PACKED[cls]
-    columns = empty((width, len(rows)), dtype)
-    step = max(LARGE // (width * dtype.itemsize), 4)
-    scratch = np.empty((min(step, len(rows)), width), dtype)
-    for first in range(0, len(rows), step):
-        some = rows[first : first + step]
-        if select:
-            some = list(map(select, some))
-        if not pack_rows(some, cls, scratch, range(0, scratch.size, width)):
-            return None
-        columns[:, first : first + step] = scratch[: len(some)].T
-    return list(columns)
+    def write(part: slice, values: Array) -> None:
+        columns[:, part] = values.reshape(-1, width).T
+
+    packed = pack_rows(samples, cls, PACKED[cls], columns.size, write, select)
+    return list(columns) if packed else None
 
 
 def _dtype_of(cls: type) -> DType | None:
-    return next((_DTYPES[base] for base in cls.__mro__ if base in _DTYPES), None)
+    return next((DTYPES[base] for base in cls.__mro__ if base in DTYPES), None)
 
 
 def from_numbers(values: Sequence[Any], declared: DType | None) -> Array | None:
     """The 1-d array of any mixture of Python and NumPy numbers; None if there is anything else."""
     dtypes: set[DType] = set()
     for cls in classes_of(values):
-        if (own := _DTYPES[cls] if cls in _DTYPES else _dtype_of(cls)) is None:
+        if (own := DTYPES[cls] if cls in DTYPES else _dtype_of(cls)) is None:
             return None
         dtypes.add(own)
     if declared is not None and declared.kind not in NUMBER_KINDS:

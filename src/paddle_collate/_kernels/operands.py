@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from .._memory import Array, DType
 from .._paddle import TENSOR_DTYPES, Tensor, dtype_name, needs_paddle_ops, to_array, to_tensor
 from .casts import changed_value, real_if_needed, settle_dtype
 
+# "no" checks that the dtypes are equal; "unsafe" follows our own proof.
+Casting = Literal["no", "unsafe"]
 # Joins arrays into one of the given dtype. The flag says that they are masks, not values.
 JoinArrays = Callable[[Sequence[Array], DType, bool], Array]
 JoinTensors = Callable[[list[Tensor]], Tensor]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import countOf
 from typing import Any, NamedTuple
@@ -13,14 +13,16 @@ import numpy as np
 from .._errors import CollateError, CollateValueError, brief
 from .._memory import LARGE, Array, DType, empty
 from .._paddle import Tensor, dtype_name, is_bfloat16, paddle, to_tensor
-from .casts import cast, settle_dtype, to_bfloat16
-from .numbers import pack_rows, packable_dtype
+from .casts import NUMBER_KINDS, cast, settle_dtype, to_bfloat16
+from .numbers import pack_column, pack_rows, packable_dtype
 from .operands import join
 from .ragged import aligned_operands, first_entry_class
 from .stack import ROWS
+from .threads import fill_rows
 
 # Below this many bytes a sample, filling the whole batch first beats filling each gap.
 _SMALL_SAMPLE = 16 << 10
+_BOOL: DType = np.dtype(bool)
 
 
 class Extent(NamedTuple):
@@ -97,13 +99,12 @@ class Padder:
         return rows, lengths, size
 
     def _filled(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        fill = self.fill(dtype)
+        if math.prod(shape) < LARGE and _is_zero(fill):
+            return np.zeros(shape, dtype)
         out = empty(shape, dtype)
-        out[...] = self.fill(dtype)
+        _filler(out, fill)(...)
         return out
-
-    def _starts(self, lengths: list[int], size: int) -> Sequence[int]:
-        starts = range(0, len(lengths) * size, size)
-        return [start + size - n for start, n in zip(starts, lengths)] if self.left else starts
 
     def _pad_lists(
         self, rows: Sequence[Any], declared: DType | None, to: Sequence[int] | None
@@ -116,14 +117,19 @@ class Padder:
             out = self._filled((len(rows), size), dtype)
         except CollateError:  # later floats may yet widen the dtype
             return None
-        if size and pack_rows(rows, cls, out, self._starts(lengths, size)):
+        masks, counts = _masks_by_length(size, self.left, _BOOL), pack_column(lengths, int)
+
+        def write(part: slice, values: Array) -> None:
+            out[part][masks[counts[part]]] = values
+
+        if size and pack_rows(rows, cls, dtype, sum(lengths), write):
             return out, Extent((0,), (size,), (lengths,), self.left)
         return None
 
     def _pad_arrays(
         self, arrays: Sequence[Array], declared: DType | None, to: Sequence[int] | None
     ) -> tuple[Array, Extent] | None:
-        """First-axis padding with no cast. The copies themselves check dtypes and shapes."""
+        """Small arrays, padded on their first axis. The copies check dtypes and shapes."""
         first = arrays[0]
         dtype, rank = first.dtype, first.ndim
         if not first.size or not dtype.isnative or (declared is not None and declared != dtype):
@@ -132,31 +138,33 @@ class Padder:
             return None
         try:
             arrays, lengths, size = self._fit_rows(arrays, to)
-            if rank == 1 and size * dtype.itemsize < _SMALL_SAMPLE:
-                out = self._filled((len(arrays), size), dtype)
-                flat: Any = out.reshape(-1).data  # quicker to assign to than an array
-                for array, start, length in zip(arrays, self._starts(lengths, size), lengths):
-                    flat[start : start + length] = array
+            if size * first.nbytes // len(first) >= LARGE:
+                return None
+            if rank > 1:
+                out = self._interleave(arrays, lengths, size, dtype)
             else:
-                out = self._interleave(arrays, lengths, size, self.fill(dtype))
+                out = self._filled((len(arrays), size), dtype)
+                flat: Any = out.ravel().data  # quicker to assign to than an array
+                start = 0
+                for array, length in zip(arrays, lengths):
+                    if self.left:
+                        flat[start + size - length : start + size] = array
+                    else:
+                        flat[start : start + length] = array
+                    start += size
         except (TypeError, ValueError, NotImplementedError):
             return None
         return out, Extent((0,), (size,), (lengths,), self.left)
 
     def _interleave(
-        self, arrays: Sequence[Array], lengths: list[int], size: int, fill: Array
+        self, arrays: Sequence[Array], lengths: list[int], size: int, dtype: DType
     ) -> Array:
         """One concatenation of samples and gaps, which writes each byte once."""
         trailing = arrays[0].shape[1:]
-        out = empty((len(arrays), size, *trailing), fill.dtype)
-        shape = (size - min(lengths), *trailing)
-        if math.prod(shape) * fill.itemsize < LARGE:
-            filler = np.empty(shape, fill.dtype)
-            filler[...] = fill
-        else:
-            filler = np.broadcast_to(fill, shape)
-        gap_of = {length: filler[: size - length] for length in set(lengths)}
-        pieces = [filler] * (2 * len(arrays))
+        out = empty((len(arrays), size, *trailing), dtype)
+        gaps = self._filled((size - min(lengths), *trailing), dtype)
+        gap_of = {length: gaps[: size - length] for length in set(lengths)}
+        pieces = [gaps] * (2 * len(arrays))
         pieces[self.left :: 2] = arrays
         pieces[not self.left :: 2] = map(gap_of.__getitem__, lengths)
         np.concatenate(pieces, out=out.reshape(len(arrays) * size, *trailing), casting="no")
@@ -225,21 +233,41 @@ def _place(arrays: Sequence[Array], extent: Extent, fill: Array) -> Array:
         shape[axis] = size
     out = empty((len(arrays), *shape), fill.dtype)
     fill_gaps = out.nbytes >= _SMALL_SAMPLE * len(arrays)
+    pad = _filler(out, fill)
     if not fill_gaps:
-        out[...] = fill
-    for row, array, real in zip(out, arrays, real_parts(extent)):
-        row[real] = array
-        if fill_gaps:
-            for axis in extent.axes:
+        pad(...)
+    parts = real_parts(extent)
+
+    def write(rows: slice) -> None:
+        for row in range(len(arrays))[rows]:
+            real = parts[row]
+            out[row][real] = arrays[row]
+            for axis in extent.axes if fill_gaps else ():
                 gap = slice(real[axis].start) if extent.left else slice(real[axis].stop, None)
-                row[(*real[:axis], gap)] = fill
+                pad((row, *real[:axis], gap))
+
+    fill_rows(out, write)
     return out
+
+
+def _is_zero(fill: Array) -> bool:
+    return fill.dtype.kind in NUMBER_KINDS and not any(fill.tobytes())
+
+
+def _filler(out: Array, fill: Array) -> Callable[[Any], None]:
+    """A function that sets `out[index]` to `fill`."""
+    if out.nbytes >= LARGE and _is_zero(fill):
+        # Zeroing bytes is a memset, twice as fast as NumPy's loop for wider values.
+        out, fill = out[..., None].view(np.uint8), np.zeros((), np.uint8)
+    return lambda index: out.__setitem__(index, fill)
 
 
 def mask_of(extent: Extent, dtype: DType) -> Array:
     """True where values are real. It has the batch axis, then the padded axes in order."""
     if len(extent.axes) == 1:
-        return _axis_mask(extent.lengths[0], extent.sizes[0], extent.left, dtype)
+        masks = _masks_by_length(extent.sizes[0], extent.left, dtype)
+        mask: Array = masks[pack_column(extent.lengths[0], int)]
+        return mask
     ordered = sorted(zip(extent.axes, extent.sizes, extent.lengths))
     sizes = [size for _, size, _ in ordered]
     lengths = [along for _, _, along in ordered]
@@ -248,10 +276,9 @@ def mask_of(extent: Extent, dtype: DType) -> Array:
     return _place(ones, Extent(range(len(sizes)), sizes, lengths, extent.left), np.zeros((), dtype))
 
 
-def _axis_mask(lengths: list[int], size: int, left: bool, dtype: DType) -> Array:
-    """Every row is a window onto one step from ones to zeros, so rows are plain copies."""
+def _masks_by_length(size: int, left: bool, dtype: DType) -> Array:
+    """Row n is the mask of n real values. All are windows onto one step from ones to zeros."""
     step = np.zeros(2 * size + 1, dtype)
     step[slice(size, None) if left else slice(size)] = 1
-    windows = np.ndarray((size + 1, size), dtype, step, 0, step.strides * 2)
-    mask: Array = (windows if left else windows[::-1])[np.array(lengths)]
-    return mask
+    windows: Array = np.ndarray((size + 1, size), dtype, step, 0, step.strides * 2)
+    return windows if left else windows[::-1]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
-from operator import countOf
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,9 @@ from .._errors import (
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType, empty
 from .._paddle import Tensor, is_tensor_class, needs_paddle_ops, paddle
-from .numbers import PACKED, from_numbers, pack_column, pack_rows, packable_dtype
-from .operands import join
+from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
+from .operands import Casting, join
+from .threads import fill_rows
 
 RAGGED_ADVICE = "To batch different lengths, declare the field with Pad() in a Collator."
 ROWS = (list, tuple)
@@ -30,6 +32,11 @@ _MAX_RANK = 31  # NumPy 1 stops at 32 axes
 # From here on, page faults cost paddle.stack more than a trip through reused memory costs us.
 _LARGE_TENSOR_BATCH = 2 << 20  # elements
 _LARGE_TENSOR = 4 << 10
+_SMALL_ARRAY = 8 << 10  # bytes
+_SMALL_BATCH = 1 << 20
+
+_DTYPE, _NDIM, _SHAPE = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
+_join_bytes: Any = bytearray().join
 
 
 def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) -> Any:
@@ -40,6 +47,8 @@ def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) ->
             return stack_arrays(samples, dtype)
         if cls in PACKED and (dtype is None or dtype == PACKED[cls]):
             return pack_column(samples, cls)
+        if dtype is None and DTYPES.get(cls) is not None:
+            return np.fromiter(samples, DTYPES[cls], len(samples))
         if cls in ROWS and (batch := _stack_rows(samples, dtype)) is not None:
             return batch
         if dtype is None and is_tensor_class(cls):
@@ -51,17 +60,25 @@ def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) ->
 
 def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
     """`stack` for samples that are all exactly ndarray."""
-    first = arrays[0]
-    own = first.dtype
+    first, count = arrays[0], len(arrays)
+    own, shape, size = first.dtype, first.shape, first.nbytes
     if (dtype is None or dtype == own) and own.isnative:
         try:
+            # Joining bytes is quickest, but checks only that each array is contiguous.
+            small = 0 < size <= _SMALL_ARRAY and size * count <= _SMALL_BATCH
+            if small and own.kind in "biufc" and countOf(map(_DTYPE, arrays), own) == count:
+                if len(shape) == 1:  # two ints are quicker to ask for than one tuple
+                    alike = countOf(map(_NDIM, arrays), 1) + countOf(map(len, arrays), shape[0])
+                else:
+                    alike = 2 * countOf(map(_SHAPE, arrays), shape)
+                if alike == 2 * count:
+                    return np.ndarray((count, *shape), own, _join_bytes(arrays))
+        except (TypeError, ValueError, BufferError):
+            pass
+        try:
             # concatenate checks the dtypes and every axis but the first.
-            if countOf(map(len, arrays), len(first)) == len(arrays):
-                shape = first.shape
-                out = empty((len(arrays), *shape), own)
-                rows = out.reshape(len(arrays) * shape[0], *shape[1:])
-                np.concatenate(arrays, out=rows, casting="no")
-                return out
+            if countOf(map(len, arrays), len(first)) == count:
+                return _write(arrays, own, False, "no")
         except (TypeError, ValueError):
             pass
     return _stack_operands(arrays, dtype)
@@ -69,7 +86,7 @@ def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
 
 def stack_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """`stack` for samples that are all Tensors."""
-    size = tensors[0].size
+    size = math.prod(tensors[0].shape)  # its own .size takes 3 µs
     large = size >= _LARGE_TENSOR and size * len(tensors) >= _LARGE_TENSOR_BATCH
     # Paddle refuses dtypes and shapes that differ, except where there are no values.
     if size and (not large or needs_paddle_ops(tensors[0])):
@@ -88,7 +105,11 @@ def _stack_rows(rows: Sequence[Any], declared: DType | None) -> Array | None:
     if (dtype := packable_dtype(cls, declared)) is None:
         return None
     out = empty((len(rows), width), dtype)
-    return out if pack_rows(rows, cls, out, range(0, out.size, width)) else None
+
+    def write(part: slice, values: Array) -> None:
+        out[part] = values.reshape(-1, width)
+
+    return out if pack_rows(rows, cls, dtype, out.size, write) else None
 
 
 def _stack_operands(operands: Sequence[Any], dtype: DType | None) -> Any:
@@ -98,14 +119,18 @@ def _stack_operands(operands: Sequence[Any], dtype: DType | None) -> Any:
     return join(operands, dtype, _write, lambda tensors: paddle().stack(tensors), empty_votes=True)
 
 
-def _write(arrays: Sequence[Array], dtype: DType, _: bool) -> Array:
-    shape = arrays[0].shape
-    out = empty((len(arrays), *shape), dtype)
-    if shape:
-        np.concatenate(arrays, out=out.reshape(len(out) * shape[0], *shape[1:]), casting="unsafe")
-    else:
-        np.concatenate(arrays, axis=None, out=out, casting="unsafe")
+def _write(arrays: Sequence[Array], dtype: DType, _: bool, casting: Casting = "unsafe") -> Array:
+    out = empty((len(arrays), *arrays[0].shape), dtype)
+    fill_rows(out, lambda part: _copy(arrays[part], out[part], casting))
     return out
+
+
+def _copy(arrays: Sequence[Array], out: Array, casting: Casting) -> None:
+    if out.ndim == 1:
+        np.concatenate(arrays, axis=None, out=out, casting=casting)
+    else:
+        rows = out.reshape(len(out) * out.shape[1], *out.shape[2:])
+        np.concatenate(arrays, out=rows, casting=casting)
 
 
 def as_operands(samples: Sequence[Any], dtype: DType | None, depth: int = 0) -> Sequence[Any]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from .._containers import map_leaves
-from .._kinds import kind_of
+from .._containers import map_leaves, parts_of
+from .._kinds import CONTAINERS, kind_of
 from .._memory import is_only_view
-from .._paddle import paddle, tensor_form, to_array, to_tensor
-from .paddle_private import dense_tensor
+from .._paddle import paddle, to_array, to_tensor
 
 
 def owning(collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -59,32 +58,33 @@ def dynamic_delivery(as_tensors: bool, place: Any) -> Callable[[Any], Any] | Non
 
 
 def static_steps(
-    batches: Iterator[Any], as_tensors: bool, places: Sequence[Any], names: list[str] | None
+    batches: Iterator[Any], as_tensors: bool, places: int, names: list[str] | None
 ) -> Iterator[Any]:
-    """A static graph takes a batch per place at each step; with `names`, as feed dicts."""
-    while step := [
-        _static_batch(batch, as_tensors, place, names)
-        for place, batch in zip(places, islice(batches, len(places)))
-    ]:
-        yield step[0] if names is None and len(places) == 1 else step
+    """A static graph takes a batch per place at each step; with `names`, as feed dicts.
+
+    They stay on the CPU: the Executor moves what it is fed.
+    """
+    while step := [_static_batch(batch, as_tensors, names) for batch in islice(batches, places)]:
+        yield step[0] if names is None and places == 1 else step
 
 
-def _static_batch(batch: Any, as_tensors: bool, place: Any, names: list[str] | None) -> Any:
-    leaves: list[Any] = []
-
-    def convert(leaf: Any) -> Any:
-        if kind_of(leaf) == "tensor":
-            leaf = dense_tensor(tensor_form(to_array(leaf)), place)
-        elif as_tensors:
-            leaf = dense_tensor(tensor_form(leaf), place)
-        leaves.append(leaf)
-        return leaf
-
-    batch = map_leaves(batch, convert)
+def _static_batch(batch: Any, as_tensors: bool, names: list[str] | None) -> Any:
+    if as_tensors:
+        batch = map_leaves(batch, lambda x: to_tensor(x if kind_of(x) == "array" else to_array(x)))
     if names is None:
         return batch
     if kind_of(batch) == "mapping" and set(batch) == set(names):
         return dict(batch)
-    if len(leaves) != len(names):
-        raise ValueError(f"feed_list names {names}, but a batch holds {len(leaves)} arrays")
-    return dict(zip(names, leaves))
+    feeds = list(_feeds(batch))
+    if len(feeds) != len(names):
+        raise ValueError(f"feed_list names {names}, but a batch holds {len(feeds)} arrays")
+    return dict(zip(names, feeds))
+
+
+def _feeds(value: Any) -> Iterator[Any]:
+    kind = kind_of(value)
+    if kind in CONTAINERS:
+        for part in parts_of(value, kind).values():
+            yield from _feeds(part)
+    elif hasattr(value, "shape"):
+        yield value

@@ -11,7 +11,7 @@ from .._declared.collator import Collator
 from .delivery import owning
 from .fetch import Epoch, Job
 from .order import Batches
-from .runner import GRACE_SECONDS, LockstepRunner, Runner, ThreadRunner
+from .runner import GRACE_SECONDS, AdaptiveRunner, LockstepRunner, Runner, ThreadRunner
 from .schedule import Deliver, indexed_batches, streamed_batches
 from .state import Mark, Progress
 from .workers import ProcessRunner
@@ -39,7 +39,11 @@ class Plan(NamedTuple):
         declared = issubclass(type(job.collate), Collator) and not self.as_tensors
         if job.collate is not default_collate_fn and not declared:
             job = job._replace(collate=owning(job.collate))
-        return (LockstepRunner if self.seeded else ThreadRunner)(job, self.timeout)
+        if self.seeded:
+            return LockstepRunner(job, self.timeout)
+        # A timeout needs a thread to give up on, and a stream must stay in one thread.
+        needs_thread = self.timeout or job.stream_batch_size
+        return (ThreadRunner if needs_thread else AdaptiveRunner)(job, self.timeout)
 
 
 class Engine:

@@ -35,8 +35,9 @@ class Epoch(NamedTuple):
 
 # A map-style batch's number and indices; None for a stream's next batch.
 Task: TypeAlias = tuple[int, Sequence[Any]] | None
-# The batch in a tuple, which is empty if there is none; for a stream, also where and how it reads.
-Result: TypeAlias = tuple[tuple[Any, ...], Mark | None, Sharing | None]
+# The batch in a tuple, which is empty if there is none. For a stream, also the mark after the
+# batch, whether it is shared, and with the first batch its own state from before that.
+Result: TypeAlias = tuple[tuple[Any, ...], Mark | None, Sharing | None, Any]
 
 
 class WorkerInfo:
@@ -65,6 +66,7 @@ class Fetcher:
         self._lane: int = worker.values["id"] if worker else 0
         self._init = job.worker_init_fn if worker else None
         self._sharing: Sharing | None = None
+        self._initial_state: Any = None
 
     def begin(self, epoch: Epoch) -> None:
         self._epoch = epoch
@@ -84,9 +86,11 @@ class Fetcher:
             # In a share of a stream, a position is no dataset index.
             shared = self._sharing in ("split", "unclear")
             indices = None if shared else range((mark.batches - 1) * size, mark.batches * size)
-            return (self._collate(samples, indices) if samples else ()), mark, self._sharing
+            initial_state, self._initial_state = self._initial_state, None
+            held = self._collate(samples, indices) if samples else ()
+            return held, mark, self._sharing, initial_state
         self._seed(task[0])
-        return self._collate(self._read_samples(task[1]), task[1]), None, None
+        return self._collate(self._read_samples(task[1]), task[1]), None, None, None
 
     def _seed(self, *batch: int) -> None:
         if self._epoch.seeded:
@@ -122,6 +126,8 @@ class Fetcher:
             dataset.load_state_dict(copy.deepcopy(start.state))
         if start.state is not None or start.ended:
             mark = start
+        elif stateful:
+            self._initial_state = copy.deepcopy(dataset.state_dict())
         source: Iterator[Any] | None = None
         while not mark.ended:
             self._seed(self._lane, mark.batches)

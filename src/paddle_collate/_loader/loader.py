@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
@@ -84,7 +85,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self._shuffle = shuffle
         self._as_tensors = collate_fn is None if as_tensors is None else as_tensors
         self._persistent = persistent_workers
-        self._progress = Progress(None if seed is None else operator.index(seed))
+        self._progress = self._previous = Progress(None if seed is None else operator.index(seed))
         self._resumed: tuple[Progress, Batches | None] | None = None
         self._engine = Engine()
         # Paddle would turn workers off on macOS and Windows, so it is not told of them.
@@ -124,7 +125,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         next(batches)  # loading starts now, not at the first batch
         if static:
             names = None if self.return_list else [variable.name for variable in self.feed_list]
-            batches = static_steps(batches, self._as_tensors, self.places, names)
+            batches = static_steps(batches, self._as_tensors, len(self.places), names)
         return _EpochIterator(profiled(batches.__next__, self.dataset), self)
 
     def __call__(self) -> Iterator[_BatchT_co]:
@@ -133,7 +134,11 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the latest iterator handed out, as plain data."""
-        return state.dump(self._progress, self._settings())
+        progress = self._progress
+        untouched = self._is_stream and not progress.finished and progress.marks == [Mark()]
+        if untouched and self._previous.finished:
+            progress = self._previous  # the same point, and it holds the stream's own state
+        return state.dump(progress, self._settings())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next iteration yield the rest of the saved epoch, or the epoch after it.
@@ -151,10 +156,14 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             )
         began = progress.key is not None
         order = self._order().resume(progress) if began and not self._is_stream else None
-        self._progress = progress
+        self._progress = self._previous = progress
         if progress.finished:
             upcoming = progress.following()
-            upcoming.marks = [Mark(state=mark.state) for mark in progress.marks]
+            if self.num_workers:
+                upcoming.marks = [Mark(state=mark.state) for mark in progress.marks]
+            elif (own := progress.marks[0].state) is not None:
+                # At once, so that what the user sets before the next epoch stays set.
+                self.dataset.load_state_dict(copy.deepcopy(own))
             self._resumed = upcoming, None
         else:
             self._resumed = progress, order
@@ -186,7 +195,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             progress.key = _epoch_key(progress, self.num_workers)
         elif progress.seed is None:
             _epoch_key(progress, self.num_workers)  # draws what the unbroken run drew
-        self._progress, self._resumed = progress, None
+        self._previous, self._progress, self._resumed = self._progress, progress, None
         return progress, order
 
     def _plan(self, seeded: bool) -> Plan:

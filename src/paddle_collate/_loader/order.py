@@ -68,6 +68,8 @@ class Order:
         if progress.numpy_state is not None:
             np.random.set_state(progress.numpy_state)
         if self._plain:
+            if progress.batches > len(self._batch_sampler):
+                raise ValueError("the state is damaged: it counts more batches than there are.")
             return self._draw(progress, progress.batches)
         batches = self._draw(progress, 0)
         replayed, checksum = 0, 0

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from .._memory import Array
 from .._paddle import paddle
 
 _worker: Any = importlib.import_module("paddle.io.dataloader.worker")
@@ -23,13 +22,6 @@ def set_worker_info(info: object) -> None:
 def samples_per_batch(batch_sampler: Any) -> int:
     """Gradient accumulation makes a stock sampler's batches larger than its `batch_size`."""
     return int(batch_sampler.batch_size * batch_sampler._acc_steps)
-
-
-def dense_tensor(array: Array, place: Any) -> Any:
-    """The static graph's kind of Tensor."""
-    tensor = paddle().base.core.DenseTensor()
-    tensor.set(array, place)
-    return tensor
 
 
 def profiled(read: Callable[[], Any], dataset: object) -> Callable[[], Any]:

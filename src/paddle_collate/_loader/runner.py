@@ -1,11 +1,14 @@
-"""Runners fetch batches, in order within each lane. These two need no other process."""
+"""Runners fetch batches, in order within each lane. These need no other process."""
 
 from __future__ import annotations
 
+import math
 import queue
 import threading
+import time
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from .failures import unstoppable
@@ -14,6 +17,9 @@ from .seeds import sparing_globals
 
 # How long a batch in the making may take to finish, once nobody wants it.
 GRACE_SECONDS = 0.5
+_WAIT_SECONDS = 0.2
+_LIGHT_STEP_SECONDS = 150e-6
+_LIGHT_STEPS = 8  # in a row
 _STOP: Any = object()
 
 
@@ -34,8 +40,15 @@ class Runner(Protocol):
     def close(self, grace: float) -> None: ...
 
 
-def timed_out(seconds: float, who: str) -> TimeoutError:
-    return TimeoutError(f"DataLoader {who} gave no batch within timeout={seconds} seconds")
+def patience(timeout: float, who: str) -> Iterator[float]:
+    """How long to wait next; raises once `timeout` is over, unless that is 0.
+
+    The waits are short, because one can sleep through a Ctrl-C that comes just as it begins.
+    """
+    deadline = time.monotonic() + (timeout or math.inf)
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(left, _WAIT_SECONDS)
+    raise TimeoutError(f"DataLoader {who} gave no batch within timeout={timeout} seconds")
 
 
 class ThreadRunner:
@@ -52,7 +65,7 @@ class ThreadRunner:
         self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stopped = threading.Event()
-        fetcher = Fetcher(self._job)
+        self._fetcher = fetcher = Fetcher(self._job)
         fetcher.begin(epoch)
         channel = (self._tasks, self._results, self._stopped)
         self._thread = threading.Thread(
@@ -66,10 +79,13 @@ class ThreadRunner:
         self._tasks.put(task)
 
     def receive(self, lane: int) -> Result:
-        try:
-            result: Result | BaseException = self._results.get(timeout=self._timeout or None)
-        except queue.Empty:
-            raise timed_out(self._timeout, "thread") from None
+        result: Result | BaseException | None = None
+        waits = patience(self._timeout, "thread")
+        while result is None:
+            try:
+                result = self._results.get(timeout=next(waits))
+            except queue.Empty:
+                continue
         if isinstance(result, BaseException):
             raise result
         return result
@@ -77,7 +93,7 @@ class ThreadRunner:
     def end(self, grace: float) -> None:
         if self._thread and self._at_exit.detach():
             _stop(self._thread, self._tasks, self._stopped, grace)
-            self._results = queue.SimpleQueue()  # lets go of the prefetched batches
+            del self._results, self._fetcher  # lets go of prefetched batches and an open stream
 
     close = end
 
@@ -111,6 +127,64 @@ def _stop(
         thread.join(grace)
 
 
+def _fetch_here(fetcher: Fetcher, task: Task) -> Result:
+    try:
+        return fetcher.fetch(task)
+    except StopIteration as error:
+        raise unstoppable(error) from error
+
+
+class AdaptiveRunner(ThreadRunner):
+    """Loads in the caller's thread while the caller does next to nothing between batches.
+
+    There is nothing to overlap then, and passing the GIL to and fro would double the time.
+    """
+
+    _bound_to_thread = False
+
+    def begin(self, epoch: Epoch) -> None:
+        super().begin(epoch)
+        self._held: deque[Task] = deque()
+        self._in_thread = 0
+        self._light_steps = 0
+        self._returned_at = 0.0
+
+    def submit(self, lane: int, task: Task) -> None:
+        self._held.append(task)
+        if self._light_steps < _LIGHT_STEPS or self._bound_to_thread:
+            self._hand_over()
+
+    def receive(self, lane: int) -> Result:
+        if time.perf_counter() - self._returned_at < _LIGHT_STEP_SECONDS:
+            self._light_steps += 1
+        else:
+            self._light_steps = 0
+        result = None if self._in_thread else self._try_here()
+        if result is None:
+            self._in_thread -= 1
+            result = super().receive(lane)
+        self._returned_at = time.perf_counter()
+        return result
+
+    def _try_here(self) -> Result | None:
+        try:
+            result = _fetch_here(self._fetcher, self._held[0])
+        except Exception as error:
+            # sqlite3, for one, refuses a connection that another thread opened, and says so.
+            if "thread" not in str(error).lower():
+                raise
+            self._bound_to_thread = True
+            self._hand_over()
+            return None
+        self._held.popleft()
+        return result
+
+    def _hand_over(self) -> None:
+        while self._held:
+            self._in_thread += 1
+            super().submit(0, self._held.popleft())
+
+
 class LockstepRunner:
     """Loads each batch while the caller waits for it.
 
@@ -139,10 +213,7 @@ class LockstepRunner:
         if self._thread:
             self._thread.submit(0, self._tasks.popleft())
             return self._thread.receive(0)
-        try:
-            return self._fetcher.fetch(self._tasks.popleft())
-        except StopIteration as error:
-            raise unstoppable(error) from error
+        return _fetch_here(self._fetcher, self._tasks.popleft())
 
     def end(self, grace: float) -> None:
         self._tasks.clear()

@@ -73,7 +73,7 @@ class _Lanes:
         return self._peeked[lane]
 
     def take(self, lane: int) -> tuple[tuple[Any, ...], Mark]:
-        held, mark, _ = self.peek(lane)
+        held, mark, _, _ = self.peek(lane)
         del self._peeked[lane]
         if not mark.ended:
             self._runner.submit(lane, None)
@@ -117,7 +117,7 @@ def _find_shares(lanes: _Lanes, count: int, progress: Progress) -> int:
     Only lane 0 has read so far, in case the workers share one source, such as a queue.
     Returns how many other lanes read copies of its samples, which must stay copies.
     """
-    _, mark, sharing = lanes.peek(0)
+    _, mark, sharing, _ = lanes.peek(0)
     if sharing is None:  # the stream had ended before the epoch was resumed
         return 0
     if sharing != "whole":
@@ -131,7 +131,9 @@ def _find_shares(lanes: _Lanes, count: int, progress: Progress) -> int:
                 f"cannot resume exactly: the state is from one reader of the stream, but with "
                 f"num_workers={count} the stream splits itself. Resume with the earlier number."
             )
-        progress.marks = [Mark()] * count
+        # A persistent worker's copy of the stream has a state before its first batch arrives.
+        stateful = mark.state is not None
+        progress.marks = [Mark(state=lanes.peek(i)[3] if stateful else None) for i in range(count)]
         return 0
     warnings.warn(
         f"This IterableDataset does not split itself, so its samples come from one of the {count} "

@@ -66,7 +66,7 @@ def load(state: Mapping[str, Any], settings: Mapping[str, object]) -> Progress:
                 f"paddle-collate reads version {VERSION}."
             )
         differences = [
-            f"{name.replace('_', ' ')} ({name}) is {brief(state['settings'][name])} in the state "
+            f"{name.replace('_', ' ')} is {brief(state['settings'][name])} in the state "
             f"but {value} here"
             for name, value in settings.items()
             if state["settings"][name] != value

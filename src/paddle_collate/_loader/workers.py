@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import io
-import multiprocessing
+import multiprocessing.connection
 import os
 import pickle
+import queue
+import select
 import signal
 import sys
+import threading
 import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.connection import wait
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -20,12 +21,11 @@ from . import shared_memory
 from .failures import Failure
 from .fetch import Epoch, Job, Result, Task
 from .pickling import REDUCERS
-from .runner import GRACE_SECONDS, timed_out
+from .runner import GRACE_SECONDS, patience
 from .shared_memory import SharedBlock
 from .transport import Receiver
 from .worker import serve
 
-_WATCH_SECONDS = 0.2
 _IDLE_EXIT_SECONDS = 5.0
 # What a pipe surely takes without blocking, and what it charges for each message.
 _PIPE_BYTES = (96 << 10) if sys.platform == "linux" else (4 << 10)
@@ -42,6 +42,17 @@ def _close_inherited() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_close_inherited)
+
+
+def _wait(watched: list[Any], seconds: float) -> list[Any]:
+    """`multiprocessing.connection.wait`, whose set-up would take longer than a small batch."""
+    if sys.platform == "win32":
+        return multiprocessing.connection.wait(watched, seconds)
+    poll = select.poll()
+    for source in watched:
+        poll.register(source, select.POLLIN)
+    ready = dict(poll.poll(seconds * 1000))
+    return [s for s in watched if (s if isinstance(s, int) else s.fileno()) in ready]
 
 
 class _Parcel:
@@ -62,6 +73,22 @@ class _Parcel:
         return type(None), ()
 
 
+class _Postman(threading.Thread):
+    """Sends what is put in its outbox, and hangs up at None."""
+
+    def __init__(self, connection: Any) -> None:
+        super().__init__(name="DataLoader", daemon=True)
+        self._connection = connection
+        self.outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        while (data := self.outbox.get()) is not None:
+            with contextlib.suppress(ConnectionError):
+                self._connection.send_bytes(data)
+        self._connection.close()
+
+
 class _Worker:
     def __init__(
         self, job: Job, lane: int, lanes: int, shared: bool, depth: int, spare: list[SharedBlock]
@@ -76,7 +103,7 @@ class _Worker:
         self.receiver = Receiver(self.connection, inherited)
         self.pending = 0
         self._message_limit = _PIPE_BYTES // (depth + 2) - _MESSAGE_OVERHEAD
-        self._postman: ThreadPoolExecutor | None = None
+        self._postman: _Postman | None = None
         self.process = context.Process(
             target=serve,
             args=(theirs, parcel or job, lane, lanes, shared, inherited),
@@ -85,6 +112,7 @@ class _Worker:
         )
         with theirs:
             self.process.start()
+        self.sentinel = self.process.sentinel
         if parcel:
             self._send(parcel.file.getvalue())
 
@@ -95,16 +123,16 @@ class _Worker:
         # If both ends blocked on a full pipe, neither would read. So large messages, and to keep
         # the order all later ones, go through a thread.
         if self._postman is None and len(data) > self._message_limit:
-            self._postman = ThreadPoolExecutor(1, "DataLoader")
+            self._postman = _Postman(self.connection)
         if self._postman:
-            self._postman.submit(self.connection.send_bytes, data)
+            self._postman.outbox.put(data)
         else:
             with contextlib.suppress(ConnectionError):  # receiving will report the death
                 self.connection.send_bytes(data)
 
     def hang_up(self) -> None:
         if self._postman:
-            self._postman.submit(self.connection.close)
+            self._postman.outbox.put(None)
         else:
             self.connection.close()
 
@@ -114,7 +142,7 @@ class _Worker:
             self.process.kill()
             self.process.join()
         if self._postman:
-            self._postman.shutdown()
+            self._postman.join(GRACE_SECONDS)
         self.process.close()
 
 
@@ -168,15 +196,13 @@ class ProcessRunner:
 
     def _receive(self, lane: int) -> tuple[Any, list[Any]]:
         worker = self._workers[lane]
-        watched = [worker.connection, *(other.process.sentinel for other in self._workers)]
-        started = time.monotonic()
-        while (ready := wait(watched, min(self._timeout or 1, _WATCH_SECONDS))) != watched[:1]:
+        watched = [worker.connection, *[other.sentinel for other in self._workers]]
+        waits = patience(self._timeout, f"worker {lane}")
+        while (ready := _wait(watched, next(waits))) != watched[:1]:
             # A sentinel stays silent while a process that the worker started lives on.
             for index, other in enumerate(self._workers):
-                if other.process.sentinel in ready or not other.process.is_alive():
+                if other.sentinel in ready or not other.process.is_alive():
                     raise self._died(index)
-            if self._timeout and time.monotonic() - started >= self._timeout:
-                raise timed_out(self._timeout, f"worker {lane}")
         try:
             received = worker.receiver.receive()
         except (EOFError, OSError):
