@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo check bench compat
+
+demo: .venv/has-test
+	$(BIN)/python -W "ignore:No ccache found" -m examples.digits_stock_loader
+	$(BIN)/python -W "ignore:No ccache found" -m examples.digits
+
+# pytest runs the typing suite on all four checkers, and stubtest.
+check: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src
+	$(BIN)/pyright --pythonpath $(BIN)/python src
+	$(BIN)/pytest -q
+
+bench: .venv/has-bench
+	$(BIN)/python -W ignore -m benchmarks $(ARGS)
+
+# The oldest and the newest versions that the package supports.
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.13
+compat:
+	$(call test_on,$(OLDEST_PYTHON),oldest,numpy==1.26.0 paddlepaddle==3.0.0 typing-extensions==4.13.0 rich==13.0.0)
+	$(call test_on,$(NEWEST_PYTHON),newest,)
+
+define test_on
+	$(1) -m venv .compat/$(2)
+	.compat/$(2)/bin/pip install -q -e ".[test]" $(3)
+	.compat/$(2)/bin/pytest -q -m "not checkers and not packaging"
+endef
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Run one with `python -m examples.digits`, from the repository's root."""

@@ -1,0 +1,198 @@
+import os
+import pty
+import re
+import subprocess
+import sys
+import textwrap
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from paddle_collate._cli.main import main
+from paddle_collate._cli.reading import surveys
+from paddle_collate._cli.survey import Survey
+from support import Made, run
+
+COMMAND = Path(sys.executable).with_name("paddle-collate")
+DATASETS = """
+    import collections, itertools, os
+    import numpy as np, paddle
+
+    print("noise on stdout")
+
+    class Made:
+        def __init__(self, length, make):
+            self.length, self.make = length, make
+
+        def __len__(self):
+            return self.length
+
+        def __getitem__(self, index):
+            return self.make(index)
+
+    def good(i):
+        text = "a" if i else None
+        return {"ids": [1] * (1 + i % 2 * 2), "image": np.zeros((2, 3), "f4"), "y": i, "s": text}
+
+    def spoilt(i):
+        if i == 3:
+            raise OSError("[bold]broken\\x1b[2J")
+        cycle = {}
+        cycle["a"] = cycle["b"] = cycle
+        return good(i) | {
+            0: {"extra": 1}, 1500: {"y": None}, 1501: {"y": "7"}, 1700: {"ids": [1, None]},
+            1800: {"image": cycle}, 1999: {"image": np.zeros(3)},
+        }.get(i, {})
+
+    ragged, odd, empty, number = Made(64, good), Made(2000, spoilt), [], 3
+    dies = Made(99, lambda i: os._exit(7))
+
+    def endless():
+        return (good(i) if i != 40 else None for i in itertools.count())
+
+    class Split(paddle.io.IterableDataset):
+        def __iter__(self):
+            info = paddle.io.get_worker_info()
+            yield from range(50)[info.id :: info.num_workers]
+            raise EOFError("cut off")
+
+    Point = collections.namedtuple("Point", "x y")
+    KEYS = ["class", "a b", "it's \\"q\\"", "[x]", "名字", "__x", "Tensor", "\\n", ""]
+    KEYS += [3, "field_3", (1, "a")]
+    keys = Made(9, lambda i: {k: [0.5] * i for k in KEYS} | {"in": {"None": Point(i, b"a")}})
+    kinds = Made(9, lambda i: {
+        "mixed": 1 if i else 0.5, "tags": ["a"] * i, "none": None, "any": object(), "empty": [],
+        "boxes": [[1, 2, 3, 4]] * i, "nested": [[1], [1, 2]], "big": np.uint64(2**63),
+        "tensor": paddle.ones([i + 1, 2, i + 1]), "crops": [np.ones(2)] * i,
+        "words": np.array(["a"]), "huge": 2**70,
+        "masked": np.ma.ones(2), "pair": (np.ones(1), "a"), "settings": {},
+    })
+    tuples = Made(9, lambda i: (np.ones((1, i + 1), "u2"), i))
+    rows = Made(9, lambda i: [1] * (i + 1))
+    words = Made(9, str)
+"""
+
+
+@pytest.fixture
+def inspect(tmp_path, monkeypatch, capfd):
+    (tmp_path / "data.py").write_text(textwrap.dedent(DATASETS), encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+
+    def call(*arguments, status=0):
+        try:
+            actual = main(["inspect", *arguments])
+        except SystemExit as exit:
+            actual = exit.code
+        output = capfd.readouterr()
+        assert actual == status, output
+        return output
+
+    yield call
+    sys.modules.pop("data", None)
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_ragged_fields_are_described_and_are_no_failure(inspect, workers):
+    rows = [line.split() for line in inspect("data:ragged", "--workers", workers).out.splitlines()]
+    assert ["['ids']", "list", "int64", "(1..3,)", "33%"] in rows
+    assert ["['image']", "ndarray", "float32", "(2,", "3)"] in rows
+    assert ["['s']", "str,", "None", "1", "(1.6%)"] in rows
+
+
+def test_odd_samples_are_listed_by_index(inspect):
+    report = inspect("data:odd", status=1).out
+    found = dict(re.findall(r"^index (\d+): (.*)", report, re.MULTILINE))
+    assert found.keys() == {"0", "3", "1500", "1501", "1700", "1800", "1999"}
+    assert found["0"] == "the sample also has 'extra'"
+    assert found["3"] == r"raises OSError: [bold]broken\x1b[2J"
+    assert found["1999"] == "['image'] is numbers of rank 1, but in most it is numbers of rank 2"
+    assert "1,000 samples" in inspect("data:odd", "--limit", "1000", status=1).out
+
+
+def test_streams(inspect):
+    assert "index 40: the sample is None" in inspect("data:endless", "--limit", "99", status=1).out
+    assert "index 50: raises EOFError: cut off" in inspect("data:Split", status=1).out
+
+
+def test_a_dead_worker(inspect):
+    assert "exited with code 7" in inspect("data:dies", status=1).err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(
+            [],
+            ["data"],
+            ["absent:x"],
+            ["data:absent"],
+            ["data:number"],
+            ["data:good"],
+            ["data:empty"],
+        ),
+        *(["data:ragged", "--limit", "0"], ["data:ragged", "--workers", "two"]),
+    ],
+)
+def test_a_wrong_call_gets_one_line(inspect, arguments):
+    output = inspect(*arguments, status=2)
+    (line,) = (output.out + output.err).replace("noise on stdout\n", "").splitlines()
+    assert line.startswith("paddle-collate: ")
+
+
+DECLARED = {"ragged": 4, "keys": 13, "kinds": 15, "tuples": 2, "rows": 9, "words": 9}
+
+
+@pytest.mark.parametrize("name", DECLARED)
+def test_the_declaration_collates_its_dataset(inspect, name):
+    from paddle_collate import Collator
+
+    module = {}
+    exec(inspect(f"data:{name}", "--declare").out, module)
+    dataset = getattr(sys.modules["data"], name)
+    samples = [dataset[i] for i in range(9)]
+    collator = Collator(module["Batch"])
+    assert len(collator(samples)) == DECLARED[name]
+    for sample in samples:
+        collator([sample])
+
+
+@pytest.mark.checkers
+def test_the_declarations_pass_the_checkers(inspect, tmp_path, check_types):
+    for name in DECLARED:
+        source = inspect(f"data:{name}", "--declare").out
+        (tmp_path / f"declared_{name}.py").write_text(source, encoding="utf-8")
+    check_types(*tmp_path.glob("declared_*.py"))
+
+
+def test_the_installed_command_draws_progress_on_a_terminal_only(inspect):
+    plain = run([COMMAND, "inspect", "data:ragged"])
+    assert plain.stderr == "noise on stdout\n" and "noise" not in plain.stdout
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    subprocess.run(
+        [COMMAND, "inspect", "data:ragged"], stderr=terminal, env=environment, check=True
+    )
+    os.close(terminal)
+    assert b"Reading" in os.read(screen, 1 << 16)
+    os.close(screen)
+
+
+def test_memory_does_not_grow_with_the_samples():
+    def make(index):
+        if index % 3 == 0:
+            raise ValueError(f"sample {index}")
+        return {"x": np.ones(index % 50), "y": None if index % 3 == 1 else index}
+
+    peaks = []
+    for count in (60_000, 180_000):
+        survey = Survey()
+        tracemalloc.start()
+        for part in surveys(Made(count, make), None, 1)[1]:
+            survey.merge(part)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert sum(tally.count for tally in survey.failures.values()) == count // 3
+    assert peaks[1] < 1.5 * peaks[0]

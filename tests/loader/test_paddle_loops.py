@@ -1,0 +1,148 @@
+"""Paddle's own training loops, profiler and ranks, around our loader."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import paddle
+import pytest
+
+from examples.digits_data import load, new_model
+from paddle_collate import Collator, DataLoader
+from paddle_collate._loader import paddle_private
+from support import ROOT, Made, run, script
+
+
+@pytest.mark.parametrize("collate", [None, Collator(tuple[paddle.Tensor, paddle.Tensor])])
+def test_model_fits_evaluates_and_predicts(collate):
+    training, held_out = ([(d["image"], np.array([d["label"]])) for d in part] for part in load())
+    network = new_model()
+    specs = [
+        paddle.static.InputSpec([None, 64], name="x"),
+        paddle.static.InputSpec([None, 1], "int64", "y"),
+    ]
+    model = paddle.Model(network, *specs)
+    optimizer = paddle.optimizer.Adam(0.01, parameters=network.parameters())
+    model.prepare(optimizer, paddle.nn.CrossEntropyLoss(), paddle.metric.Accuracy())
+    options = {"batch_size": 64, "collate_fn": collate}
+    evaluation = DataLoader(held_out, **options)
+    loader = DataLoader(training, shuffle=True, seed=0, num_workers=2, **options)
+    model.fit(loader, evaluation, epochs=5, verbose=0)
+    accuracy = model.evaluate(evaluation, verbose=0)["acc"]
+    (logits,) = model.predict(evaluation, stack_outputs=True, verbose=0)
+    labels = np.concatenate([label for _, label in held_out])
+    assert accuracy > 0.9 and (logits.argmax(1) == labels).mean() == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("timer_only", [True, False])
+def test_the_profiler_reports_the_readers_cost(timer_only, capsys):
+    profiler = paddle.profiler.Profiler(timer_only=timer_only, on_trace_ready=lambda _: None)
+    with profiler:
+        for _ in DataLoader([np.ones(2)] * 4):
+            profiler.step()
+        assert "reader_cost" in profiler.step_info()
+    if not timer_only:
+        profiler.summary()
+        assert "Dataloader" in capsys.readouterr().out
+
+
+def test_paddles_private_names_have_not_moved():
+    paddle_private.set_worker_info("marker")
+    try:
+        assert paddle.io.get_worker_info() == "marker"
+    finally:
+        paddle_private.set_worker_info(None)
+    sampler = paddle.io.BatchSampler(Made(8, int), batch_size=2)
+    sampler._acc_steps = 2
+    assert paddle_private.samples_per_batch(sampler) == len(next(iter(sampler))) == 4
+
+
+RANKS = """
+    import json, random, sys
+    import numpy as np, paddle, paddle.distributed as dist
+    from paddle.io import DistributedBatchSampler
+
+    from examples.digits_data import load
+    from examples.distributed import fit
+    from paddle_collate import DataLoader
+
+    class Draws(paddle.io.Dataset):
+        def __len__(self):
+            return 21
+
+        def __getitem__(self, index):
+            return index, np.array([random.random(), np.random.rand(), paddle.rand([1]).item()])
+
+    def epochs(cls, **options):
+        sampler = DistributedBatchSampler(Draws(), batch_size=4, shuffle=True)
+        loader = cls(Draws(), batch_sampler=sampler, num_workers=1, **options)
+        return [[part.tolist() for part in batch] for _ in range(2) for batch in loader]
+
+    def sharded(**options):
+        mesh = dist.ProcessMesh([0, 1], dim_names=["x"])
+        mesh.get_rank_by_dim_and_process_id = lambda _, rank: rank  # Paddle's fails on NumPy 2.4
+        loader = dist.shard_dataloader(DataLoader(Draws(), **options), mesh, shard_dims="x")
+        first = next(iter(loader))[0]
+        return [type(loader._dataloader) is DataLoader, first._local_value().tolist()]
+
+    dist.init_parallel_env()
+    np.random.seed(0)
+    report = {
+        "stock": epochs(paddle.io.DataLoader),
+        "seeded": epochs(DataLoader, seed=0),
+        "unseeded": epochs(DataLoader),
+        "weights": [p.numpy().ravel().tolist() for p in fit(load()[0]).parameters()],
+        "sharded": [
+            sharded(batch_size=4),
+            sharded(batch_sampler=DistributedBatchSampler(Draws(), batch_size=2)),
+        ],
+    }
+    with open(f"{sys.argv[1]}/{dist.get_rank()}.json", "w") as file:
+        json.dump(report, file)
+"""
+# Brings up the loopback interface with no tool but Python: SIOCSIFFLAGS, IFF_UP.
+LOOPBACK_UP = (
+    "import fcntl, socket, struct; "
+    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
+)
+
+
+def has_network_namespaces():
+    try:
+        return subprocess.run(["unshare", "-rn", "true"], check=False).returncode == 0
+    except FileNotFoundError:
+        return False
+
+
+@pytest.mark.skipif(not has_network_namespaces(), reason="rank 0 would listen on every interface")
+def test_two_ranks(tmp_path):
+    launch = [sys.executable, "-m", "paddle.distributed.launch", "--nproc_per_node", "2"]
+    launch += [
+        "--host",
+        "127.0.0.1",
+        "--ips",
+        "127.0.0.1",
+        script(tmp_path, RANKS)[-1],
+        str(tmp_path),
+    ]
+    shell = f"{shlex.join([sys.executable, '-c', LOOPBACK_UP])} && exec {shlex.join(launch)}"
+    settings = {
+        "PADDLE_DISTRI_BACKEND": "gloo",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "PYTHONPATH": str(ROOT),
+    }
+    run(["unshare", "-rn", "sh", "-c", shell], cwd=tmp_path, env=os.environ | settings, timeout=240)
+
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
+    for name in ("seeded", "unseeded"):
+        for rank in ranks:
+            assert [batch[0] for batch in rank[name]] == [batch[0] for batch in rank["stock"]]
+        numbers = np.concatenate([batch[1] for rank in ranks for batch in rank[name]])
+        assert len(np.unique(numbers)) == numbers.size
+    assert ranks[0]["weights"] == ranks[1]["weights"]
+    assert ranks[0]["weights"][0] != new_model().parameters()[0].numpy().ravel().tolist()
+    # shard_dataloader keeps our loader only if its sampler is a distributed one already.
+    assert ranks[1]["sharded"] == [[False, [2, 3]], [True, [2, 3]]]

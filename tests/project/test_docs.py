@@ -1,0 +1,65 @@
+"""The examples, the docs' code and the docstrings all run."""
+
+import doctest
+import importlib
+import re
+import sys
+import types
+
+import pytest
+
+from support import ROOT
+
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+
+
+def output_of(example, capsys):
+    importlib.import_module(f"examples.{example}").main()
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("example", ["digits", "digits_stock_loader"])
+def test_the_demo_learns_the_digits(example, capsys):
+    assert float(output_of(example, capsys).split()[-1]) > 0.93
+
+
+@pytest.mark.parametrize(
+    ("example", "expected"),
+    [
+        ("text", "real tokens"),
+        ("detection", "(2, 3, 64, 64) (2, 64, 64) (2, 2, 4)\n[(3, 33, 20), (3, 8, 40)]"),
+        ("graphs", "[[0, 1], [2, 3], [3, 4], [4, 2]] [0, 2, 5]"),
+    ],
+)
+def test_examples(example, expected, capsys):
+    assert expected in output_of(example, capsys)
+
+
+@pytest.mark.parametrize("module", ["_collate", "_decollate", "_declared.collator"])
+def test_docstrings(module):
+    failed, attempted = doctest.testmod(importlib.import_module(f"paddle_collate.{module}"))
+    assert attempted and not failed
+
+
+def blocks(page):
+    return re.findall(r"^```(python|pycon)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_code_in_the_docs(page, monkeypatch, tmp_path):
+    module = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", module)
+    monkeypatch.chdir(tmp_path)
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, vars(module))
+            continue
+        session = doctest.DocTestParser().get_doctest(code, vars(module), page.name, None, 0)
+        assert not doctest.DocTestRunner().run(session, clear_globs=False).failed
+        vars(module).update(session.globs)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#\s]+\.\w+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

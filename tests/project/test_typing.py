@@ -1,0 +1,96 @@
+"""The typing suite: cases that must resolve, cases that must fail, and stubs that cannot lie."""
+
+import ast
+import re
+import runpy
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+import paddle_collate
+from checkers import CHECKERS, check
+from support import ROOT, run
+from typing_tests.runtime import conforms
+
+STUBS = ROOT / "stubs/paddle_collate-stubs"
+RESOLVING = sorted((ROOT / "typing_tests/resolve").glob("[!_]*.py"))
+
+
+@pytest.mark.checkers
+@pytest.mark.parametrize("checker", CHECKERS)
+@pytest.mark.parametrize("folder", ["typing_tests", "examples"])
+def test_checkers_agree(checker, folder):
+    check(checker, folder)
+
+
+@pytest.mark.parametrize("path", RESOLVING, ids=lambda path: path.stem)
+def test_values_have_the_types_that_the_checkers_see(path):
+    assert "check" in runpy.run_path(path)
+
+
+def test_the_runtime_check_can_fail():
+    ints = np.zeros(1, np.int64)
+    assert conforms({"x": [ints]}, dict[str, list[NDArray[np.int64]]])
+    assert not conforms({"x": [ints]}, dict[str, list[NDArray[np.float64]]])
+    assert not conforms(("a",), list[str]) and not conforms([None], list[str])
+
+
+@pytest.mark.checkers
+def test_a_falsified_stub_turns_the_suite_red(tmp_path):
+    for name in ("stubs", "typing_tests"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    stub = tmp_path / "stubs/paddle_collate-stubs/_collate.pyi"
+    stub.write_text(stub.read_text().replace("-> NDArray[np.int64]", "-> NDArray[np.int32]"))
+    assert "assert_type" in check("pyrefly", "typing_tests/resolve", cwd=tmp_path, status=1)
+
+
+def test_every_rejected_line_is_rejected_by_every_checker():
+    lines = re.findall(".*: ignore.*", (ROOT / "typing_tests/reject/calls.py").read_text())
+    assert len(lines) > 20
+    for line in lines:
+        assert all(f"# {name}: ignore[" in line for name in ("type", "pyright", "ty", "pyrefly"))
+
+
+def test_examples_need_no_ignore_comment():
+    for path in (ROOT / "examples").glob("*.py"):
+        assert not re.search(r"# *\w+: *ignore", path.read_text())
+
+
+def overloads(stub, name, owner=None):
+    tree = ast.parse((STUBS / stub).read_text())
+    body = next(node for node in tree.body if getattr(node, "name", 0) == owner) if owner else tree
+    functions = [node for node in body.body if getattr(node, "name", None) == name]
+    return [(ast.unparse(f.args.args[-1]), ast.unparse(f.returns)) for f in functions]
+
+
+def type_variables(stub):
+    nodes = ast.parse((STUBS / stub).read_text()).body
+    return {n.targets[0].id: ast.unparse(n.value) for n in nodes if isinstance(n, ast.Assign)}
+
+
+def test_the_protocol_has_the_functions_overloads():
+    function = overloads("_collate.pyi", "default_collate_fn")
+    assert len(function) > 20
+    assert overloads("_protocols.pyi", "__call__", "DefaultCollateFn") == function
+    ours, theirs = type_variables("_collate.pyi"), type_variables("_protocols.pyi")
+    assert all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+
+
+def test_every_public_name_has_a_typing_test():
+    source = "".join(path.read_text() for path in RESOLVING)
+    assert [name for name in paddle_collate.__all__ if name not in source] == []
+
+
+@pytest.mark.checkers
+def test_the_stubs_match_the_runtime(tmp_path):
+    allowed = tmp_path / "allowed.txt"
+    # Its keyword and positional overloads cannot be merged; the loader's tests compare them.
+    allowed.write_text("paddle_collate._loader.loader.DataLoader.__init__\n")
+    paths = (path.relative_to(STUBS).with_suffix("") for path in STUBS.rglob("*.pyi"))
+    modules = [".".join(("paddle_collate", *p.parts)) for p in paths if p.name != "_types"]
+    options = ["--allowlist", allowed, "--mypy-config-file", ROOT / "mypy.ini"]
+    run([sys.executable, "-m", "mypy.stubtest", *options, *modules], cwd=tmp_path)

@@ -1,0 +1,114 @@
+"""Helpers that several test modules share."""
+
+import copy
+import dataclasses
+import gc
+import multiprocessing
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import paddle
+import pytest
+
+from paddle_collate import CollateError
+
+ROOT = Path(__file__).parent.parent
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def plain(value):
+    """Values, dtypes and classes in a form that compares with ==."""
+    if isinstance(value, paddle.Tensor):
+        exact = value.astype("float32") if value.dtype == paddle.bfloat16 else value
+        return "Tensor", str(value.dtype), list(value.shape), exact.numpy().tolist()
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, value.shape, value.tolist()
+    if isinstance(value, dict):
+        return type(value), [(key, plain(part)) for key, part in value.items()]
+    if isinstance(value, (list, tuple)):
+        return list if isinstance(value, list) else type(value), [plain(part) for part in value]
+    if dataclasses.is_dataclass(value):
+        return type(value), [plain(getattr(value, f.name)) for f in dataclasses.fields(value)]
+    return type(value), value
+
+
+def assert_same(actual, expected):
+    assert plain(actual) == plain(expected)
+
+
+def refusal(function, *arguments, **options):
+    with pytest.raises(CollateError) as caught:
+        function(*arguments, **options)
+    return caught.value
+
+
+def with_odd(usual, odd, position, count=300):
+    samples = [copy.deepcopy(usual) for _ in range(count)]
+    samples[position] = odd
+    return samples
+
+
+def script(folder, source):
+    path = folder / "script.py"
+    path.write_text(textwrap.dedent(source), encoding="utf-8")
+    return [sys.executable, "-W", "ignore:No ccache found", str(path)]
+
+
+def run(command, *, status=0, **options):
+    command = list(map(str, command))
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def eventually(condition):
+    """The bound only keeps a failing test from hanging."""
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail("the condition never held")
+
+
+def resources():
+    gc.collect()
+    descriptors = len(os.listdir("/proc/self/fd"))
+    return descriptors, threading.active_count(), len(multiprocessing.active_children())
+
+
+def shared_blocks():
+    return Path("/proc/self/maps").read_text().count("memfd:paddle-collate")
+
+
+class Made(paddle.io.Dataset):
+    """A dataset of `make(index)`."""
+
+    def __init__(self, length, make):
+        self.length, self.make = length, make
+
+    def __getitem__(self, index):
+        return self.make(index)
+
+    def __len__(self):
+        return self.length
+
+
+class Stream(paddle.io.IterableDataset):
+    """A stream of what `make()` yields."""
+
+    def __init__(self, make):
+        self.make = make
+
+    def __iter__(self):
+        return iter(self.make())
+
+
+def share_of(values):
+    info = paddle.io.get_worker_info()
+    return values if info is None else values[info.id :: info.num_workers]
