@@ -1,0 +1,51 @@
+"""Synthetic samples, and the functions that a careful user would write by hand."""
+
+import numpy as np
+
+rng = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return rng.random(shape, np.float32)
+
+
+def pixels(*shape):
+    return rng.integers(0, 256, shape, np.uint8)
+
+
+def ids(length):
+    return rng.integers(1, 30_000, length)
+
+
+def ragged(count, shortest, longest):
+    return [ids(length) for length in rng.integers(shortest, longest + 1, count)]
+
+
+def labelled(count, make, *shape):
+    return [(make(*shape), i % 10) for i in range(count)]
+
+
+def token_dicts(count, length, form=np.asarray):
+    return [
+        {"ids": form(ids(length)), "mask": form(np.ones(length, np.int64)), "label": i % 2}
+        for i in range(count)
+    ]
+
+
+def pad_loop(rows, dtype):
+    """Allocate once, assign each row."""
+    lengths = [len(row) for row in rows]
+    out = np.zeros((len(rows), max(lengths), *np.shape(rows[0][0])), dtype)
+    for i, row in enumerate(rows):
+        out[i, : lengths[i]] = row
+    return out
+
+
+def pad_images_loop(images, multiple):
+    height, width = (
+        -(-max(image.shape[axis] for image in images) // multiple) * multiple for axis in (1, 2)
+    )
+    out = np.zeros((len(images), 3, height, width), images[0].dtype)
+    for i, image in enumerate(images):
+        out[i, :, : image.shape[1], : image.shape[2]] = image
+    return out
