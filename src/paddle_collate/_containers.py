@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+from collections import UserDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -46,29 +47,54 @@ def parts_of(container: Any, kind: Kind) -> dict[Any, Any]:
     parts = {name: getattr(container, name) for name in names if hasattr(container, name)}
     # What __post_init__ adds is data too; a cached property or a private name is not.
     for name, value in getattr(container, "__dict__", {}).items():
-        if name not in names and not name.startswith("_") and not hasattr(cls, name):
+        cached = isinstance(getattr(cls, name, None), functools.cached_property)
+        if name not in names and not name.startswith("_") and not cached:
             parts[name] = value
     return parts
+
+
+def part_of(container: Any, key: Any) -> Any:
+    """One of `parts_of`, or None."""
+    kind = kind_of(container)
+    if kind == "mapping":
+        return container.get(key)
+    if kind == "sequence":
+        return container[key] if key < len(container) else None
+    return getattr(container, str(key), None)
 
 
 def rebuild(like: Any, kind: Kind, parts: dict[Any, Any]) -> Any:
     """The inverse of `parts_of`. A sequence becomes a list, and a non-dict mapping a dict."""
     if kind == "sequence":
-        return list(parts.values())
+        return (PerSample if like.__class__ is PerSample else list)(parts.values())
     cls = like.__class__
     if kind == "record":
         return build_record(cls, parts)
     if cls is dict or not issubclass(cls, dict):
         return parts
     try:
-        # A copy keeps what no constructor call could guess, such as a default_factory.
-        result = copy.copy(like)
-        if getattr(like, "__dict__", None) is like:  # keys that double as attributes
-            result.__dict__ = result
+        result = _emptied(like)
         for key, value in parts.items():
             result[key] = value
-    except TypeError:  # an immutable dict
+    except Exception:  # an immutable dict, which may raise anything
         return like.__class__(parts)
+    return result
+
+
+def _emptied(like: Any) -> Any:
+    """An empty dict of `like`'s class, with what no constructor call could guess."""
+    cls = like.__class__
+    result = cls.__new__(cls)
+    if hasattr(cls, "default_factory"):
+        result.default_factory = like.default_factory
+    attributes = getattr(like, "__dict__", None) if cls.__dictoffset__ else None
+    if attributes is like:  # keys that double as attributes
+        result.__dict__ = result
+    elif attributes:
+        for name, value in attributes.items():
+            # Setting an item may write to these, which must not reach the sample's.
+            mutable = value.__class__ in (dict, list, set)
+            result.__dict__[name] = copy.copy(value) if mutable else value
     return result
 
 
@@ -93,6 +119,10 @@ def map_leaves(
         raise too_deep()
     cls = value.__class__
     if keep_sequences and kind != "record":
+        if UserDict in cls.__mro__:  # as tokenizers return
+            result = copy.copy(value)
+            result.data = map_leaves(value.data, convert, depth=depth)
+            return result
         if not issubclass(cls, dict) and cls not in (list, tuple, PerSample):
             return value  # a container that could not be built again
         if cls is list and classes_of(value) <= {str, int, float}:

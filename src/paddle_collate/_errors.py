@@ -95,6 +95,11 @@ class CollateError(Exception):
         elif len(self._batch_ids) == len(ids):
             self.index = indices[self.sample]
 
+    def whole(self, subject: str) -> None:
+        """Record that no one sample is to blame, but `subject`."""
+        if self.sample is not None:
+            self._problem, self.sample, self._usual = f"{subject} {self._problem}", None, None
+
     def inside(self, sample: int) -> None:
         """Record that the values that clashed are the entries of one sample."""
         self._problem = f"holds a list in which {self._sentence('entry')[:-1]}"

@@ -42,6 +42,11 @@ def cpu() -> Any:
     return paddle().CPUPlace()
 
 
+@functools.cache
+def complex_dtypes() -> frozenset[Any]:
+    return frozenset({paddle().complex64, paddle().complex128})
+
+
 def is_tensor_class(cls: type) -> bool:
     return "paddle" in sys.modules and issubclass(cls, paddle().Tensor)
 

@@ -38,7 +38,8 @@ def rows_of(batch: Any, detach: bool) -> list[Any]:
 def _detached(leaf: Any) -> Any:
     if kind_of(leaf) == "tensor":
         return leaf.detach() if leaf.ndim else to_array(leaf).item()
-    return leaf.item() if not leaf.ndim and leaf.dtype.kind in NUMBER_KINDS else leaf
+    is_number = not leaf.ndim and leaf.dtype.kind in NUMBER_KINDS
+    return leaf.tolist() if is_number else leaf  # unlike item(), it respects a mask
 
 
 class Splitter:
@@ -103,7 +104,7 @@ class Splitter:
             return True
         lengths = {_length(entry, depth + 1) for entry in entries} - {None}
         if not lengths:
-            return not _is_hollow(entries, depth)
+            return not _is_hollow(entries, depth) and self._size in (None, len(entries))
         return lengths != {len(entries)} and len(entries) == self._size
 
 

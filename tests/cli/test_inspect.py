@@ -17,7 +17,7 @@ from support import Made, run
 
 COMMAND = Path(sys.executable).with_name("paddle-collate")
 DATASETS = """
-    import collections, itertools, os
+    import collections, itertools, os, sys
     import numpy as np, paddle
 
     print("noise on stdout")
@@ -72,6 +72,9 @@ DATASETS = """
     tuples = Made(9, lambda i: (np.ones((1, i + 1), "u2"), i))
     rows = Made(9, lambda i: [1] * (i + 1))
     words = Made(9, str)
+    sentences = Made(9, lambda i: ["a"] * (1 + i % 3))
+    hashes = Made(9, lambda i: {"x": np.array([2**60 + 1] * i)})
+    exits = Made(9, lambda i: sys.exit(0) if i == 5 else i)
 """
 
 
@@ -117,7 +120,8 @@ def test_streams(inspect):
     assert "index 50: raises EOFError: cut off" in inspect("data:Split", status=1).out
 
 
-def test_a_dead_worker(inspect):
+def test_a_sample_that_exits_and_a_dead_worker(inspect):
+    assert "index 5: raises SystemExit" in inspect("data:exits", "--workers", "0", status=1).out
     assert "exited with code 7" in inspect("data:dies", status=1).err
 
 
@@ -142,7 +146,16 @@ def test_a_wrong_call_gets_one_line(inspect, arguments):
     assert line.startswith("paddle-collate: ")
 
 
-DECLARED = {"ragged": 4, "keys": 13, "kinds": 15, "tuples": 2, "rows": 9, "words": 9}
+DECLARED = {
+    "ragged": 4,
+    "keys": 13,
+    "kinds": 15,
+    "tuples": 2,
+    "rows": 9,
+    "words": 9,
+    "sentences": 9,
+    "hashes": 1,
+}
 
 
 @pytest.mark.parametrize("name", DECLARED)

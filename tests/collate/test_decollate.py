@@ -99,3 +99,8 @@ def test_records_come_back(samples):
 
 def test_an_empty_batch_has_no_samples():
     assert decollate_batch({"x": paddle.zeros([0, 3]), "name": "run"}) == []
+
+
+def test_a_list_of_settings_repeats_and_a_masked_number_stays_hidden():
+    batch = {"y": np.arange(2), "groups": [{"lr": 0.1}], "loss": np.ma.array(7, mask=True)}
+    assert decollate_batch(batch)[1] == {"y": 1, "groups": [{"lr": 0.1}], "loss": None}

@@ -45,6 +45,7 @@ B = collections.namedtuple("B", "x y")
         (np.ones(1), np.array([None]), TypeError, (), "object"),
         (np.int64(1), np.timedelta64(1, "s"), TypeError, (), "timedelta64"),
         (np.datetime64(1, "ns"), np.datetime64("3000"), ValueError, (), "3000"),
+        (np.timedelta64(1, "D"), np.timedelta64(1, "Y"), TypeError, (), "timedelta64[Y]"),
         (np.ones((1, 2)), np.ones((1, 3)), ValueError, (), "shape (1, 3)"),
         (np.ones((2, 3)), np.ones((3, 2)), ValueError, (), "shape (3, 2)"),
         (np.ones(2), np.ones((2, 1)), ValueError, (), "shape (2, 1)"),

@@ -229,3 +229,38 @@ def test_convert_changes_containers_only():
     converted = default_convert_fn(sample)
     assert_same(converted, {"a": [array, "text"], "b": Pair([1], None), "c": {1: 2}})
     assert converted["a"][0] is array
+
+
+def test_an_attribute_does_not_fall_back_to_its_class_default():
+    @dataclasses.dataclass
+    class Weighted:
+        x: int
+        weight = 1.0
+
+        def __post_init__(self):
+            self.weight = self.x * 10.0
+
+    assert collate([Weighted(1), Weighted(2)]).weight.tolist() == [10, 20]
+
+
+def test_a_dict_subclass_with_a_store_of_its_own_is_not_changed():
+    class Mirrored(dict):
+        def __init__(self, a):
+            self.store = {}
+            self["a"] = a
+
+        def __setitem__(self, key, value):
+            super().__setitem__(key, value)
+            self.store[key] = value
+
+    samples = [Mirrored(1), Mirrored(2)]
+    assert collate(samples).store["a"].tolist() == [1, 2] and samples[0].store == {"a": 1}
+
+
+def test_complex_tensors_do_not_narrow_the_others():
+    samples = [paddle.to_tensor([1j], "complex64"), paddle.to_tensor([1e300], "float64")]
+    assert collate(samples).numpy().tolist() == [[1j], [1e300]]
+
+
+def test_a_masked_number():
+    assert collate([np.ma.masked, 1.0]).tolist() == [None, 1.0]

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import sys
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
@@ -242,3 +243,29 @@ def test_dtypes_by_annotation_and_by_paddles_names():
     assert one(Stack(dtype="bfloat16"), [0.1], Tensor).dtype == paddle.bfloat16
     refusal(one, Stack(dtype="bfloat16"), [257], Tensor)
     refusal(one, Stack(), [1], np.ndarray[tuple[int, int], np.dtype[np.int64]])
+
+
+def test_padded_objects_are_owned_by_the_batch():
+    token = object()
+    values = [np.array([token] * n) for n in (1, 2)]
+    before = sys.getrefcount(token)
+    batch = one(Pad(""), values)
+    assert batch.tolist() == [[token, ""], [token, token]] and sys.getrefcount(token) > before
+
+
+def test_a_pad_value_is_held_to_the_dtype_of_the_result():
+    tokens = [np.array([50000] * n, np.uint16) for n in (1, 2)]
+    assert one(Pad(-100), tokens, Tensor).tolist() == [[50000, -100], [50000, 50000]]
+    assert one(Pad("<pad>"), [["a"], []], NDArray[np.str_]).tolist() == [["a"], ["<pad>"]]
+    refusal(one, Pad(1001, dtype="bfloat16"), [[0.5]], Tensor)
+
+
+def test_a_declared_dtype_may_hold_what_the_promoted_one_cannot():
+    assert one(Stack(), [10**19, 1], NDArray[np.float64]).tolist() == [1e19, 1]
+    assert one(Stack(), [2**53 + 1, 1.0], NDArray[np.int64]).tolist() == [2**53 + 1, 1]
+
+
+def test_the_declaration_and_not_the_majority_decides_who_is_wrong():
+    values = [np.ones(1), np.array(["a"]), np.array(["b"])]
+    assert refusal(one, Stack(), values, NDArray[np.float32]).sample == 1
+    assert refusal(one, Concat(), [[1.0, 2.0], [4.5]], NDArray[np.integer]).sample is None

@@ -280,3 +280,28 @@ PAD = Annotated[Tensor, Pad()]
 )
 def test_a_wrong_declaration_fails_when_it_is_built(build, words):
     assert words in str(refusal(build))
+
+
+def test_none_in_a_list_that_may_be_absent_is_an_entry():
+    collator = Collator(batch_of(x=NotRequired[list[str | None]]))
+    for values in (["a", None], [None, None]):
+        assert collator([{"x": value} for value in values]) == {"x": values}
+
+
+def test_a_method_is_no_field():
+    sample = NamedTuple("Sample", [("x", int)])(1)
+    assert refusal(Collator(batch_of(index=list[Any])), [sample]).path == ("index",)
+
+
+def test_a_functions_result_is_cast_checked_and_split_like_any_other():
+    floats = Collator(Annotated[Tensor, Stack(dtype="float32")], types={int: paddle.to_tensor})
+    assert floats([1, 2]).dtype == paddle.float32
+    assert refusal(Collator(Annotated[Ints, Using(np.array)]), ["12", "3"]).sample is None
+    rows = [np.array([1, 2]), np.array([3, 4])]
+    assert_same(decollate_batch(Collator(Annotated[list[Any], Using(list)])(rows)), rows)
+
+
+def test_containers_that_do_not_suit_the_declaration():
+    refusal(Collator(dict[str, Ints]), [(1, 2)])
+    refusal(Collator(tuple[Ints, ...]), [{"a": 1}])
+    refusal(Collator(rules={0: Pad(), "mask": Mask(0)}), [([1],)])

@@ -70,6 +70,14 @@ def test_an_exception_of_a_local_class_is_still_readable():
     received_before(RuntimeError, loader, "Local: the cause")
 
 
+@WORKERS
+def test_an_iterator_that_failed_does_not_report_a_normal_end(workers):
+    data = Made(99, failing_at(50, lambda: throw(OSError("cannot read threads/50.json"))))
+    batches = iter(DataLoader(data, num_workers=workers))
+    received_before(OSError, batches)
+    received_before(RuntimeError, batches, "ended in an error")
+
+
 def test_a_failing_init_function():
     init = failing_at(1, lambda: throw(OSError("no device")))
     loader = DataLoader(range(9), num_workers=2, worker_init_fn=init)

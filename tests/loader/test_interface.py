@@ -140,6 +140,17 @@ def test_as_tensors(workers):
 
 
 @WORKERS
+def test_one_array_in_two_fields_gives_independent_tensors(workers):
+    def collate(samples):
+        return collections.UserDict(dict.fromkeys(("ids", "labels"), np.array(samples)))
+
+    (batch,) = DataLoader([5], collate_fn=collate, as_tensors=True, num_workers=workers)
+    batch["labels"][0] = -100
+    assert type(batch) is collections.UserDict
+    assert_same(batch["ids"], paddle.to_tensor([5]))
+
+
+@WORKERS
 def test_a_batch_of_nothing_but_none_is_skipped(workers):
     collator = Collator(Annotated[paddle.Tensor, Pad()], skip_none=True)
     data = [[1], None, None, None, [2], [3]]
@@ -213,7 +224,20 @@ def test_a_stream_split_by_the_init_functions_argument_alone():
     loader = DataLoader(
         Stream(lambda: range(share[0], 6, 2)), num_workers=2, worker_init_fn=share.append
     )
-    assert flat(loader) == list(range(6))
+    with pytest.warns(UserWarning, match="taken as split"):
+        assert flat(loader) == list(range(6))
+
+
+def test_shares_that_differ_in_one_value_are_not_taken_for_copies():
+    class Sharded(paddle.io.IterableDataset):
+        def __iter__(self):
+            yield Own([0, self.shard] + [0] * 9999)
+
+    def init(worker):
+        paddle.io.get_worker_info().dataset.shard = worker
+
+    loader = DataLoader(Sharded(), num_workers=2, worker_init_fn=init, collate_fn=list)
+    assert [batch[0].array[1] for batch in loader] == [0, 1]
 
 
 def asks_late():
@@ -223,7 +247,13 @@ def asks_late():
 
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize(
-    ("make", "init"), [(lambda: range(7), None), (lambda: range(7), random.seed), (asks_late, None)]
+    ("make", "init"),
+    [
+        (lambda: range(7), None),
+        (lambda: range(7), random.seed),
+        (lambda: range(7), lambda _: paddle.io.get_worker_info().num_workers),
+        (asks_late, None),
+    ],
 )
 def test_a_stream_that_does_not_split_is_delivered_once(make, init, persistent):
     options = {"worker_init_fn": init, "persistent_workers": persistent}

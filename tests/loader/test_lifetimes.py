@@ -3,11 +3,12 @@
 import itertools
 import multiprocessing
 import os
+from typing import Annotated
 
 import numpy as np
 import pytest
 
-from paddle_collate import DataLoader, default_collate_fn
+from paddle_collate import Collator, DataLoader, Using, default_collate_fn
 from paddle_collate._loader import transport
 from support import Made, Stream, linux_only, resources, run, script, share_of, shared_blocks
 
@@ -80,6 +81,22 @@ def test_a_function_that_refills_one_buffer(workers, make, size):
 
     kept = list(DataLoader(range(30), collate_fn=refill, num_workers=workers))
     assert firsts(batch["x"] for batch in kept) == list(range(30))
+
+
+def test_a_refilled_buffer_inside_a_collator():
+    buffer = np.zeros((1, 1))
+    refill = Using(lambda samples: np.add(samples, 0, out=buffer))
+    loader = DataLoader(range(30), collate_fn=Collator(Annotated[np.ndarray, refill]))
+    assert firsts(list(loader)) == list(range(30))
+
+
+def test_shared_memory_is_given_back_after_an_epoch_that_was_kept():
+    before = shared_blocks()
+    loader = DataLoader(images(100), num_workers=2)
+    kept = list(loader)
+    assert shared_blocks() - before == 100
+    del kept
+    assert shared_blocks() - before <= 16
 
 
 def test_writing_to_a_tensor_does_not_reach_the_dataset():

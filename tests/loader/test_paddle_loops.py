@@ -55,6 +55,8 @@ def test_paddles_private_names_have_not_moved():
         assert paddle.io.get_worker_info() == "marker"
     finally:
         paddle_private.set_worker_info(None)
+    paddle.seed(5)
+    assert paddle_private.cpu_generator().initial_seed() == 5
     sampler = paddle.io.BatchSampler(Made(8, int), batch_size=2)
     sampler._acc_steps = 2
     assert paddle_private.samples_per_batch(sampler) == len(next(iter(sampler))) == 4
@@ -85,7 +87,7 @@ RANKS = """
         mesh = dist.ProcessMesh([0, 1], dim_names=["x"])
         mesh.get_rank_by_dim_and_process_id = lambda _, rank: rank  # Paddle's fails on NumPy 2.4
         loader = dist.shard_dataloader(DataLoader(Draws(), **options), mesh, shard_dims="x")
-        first = next(iter(loader))[0]
+        first = next(iter(loader()))[0]
         return [type(loader._dataloader) is DataLoader, first._local_value().tolist()]
 
     dist.init_parallel_env()

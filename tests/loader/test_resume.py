@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import paddle
@@ -149,6 +150,15 @@ def test_resuming_twice_in_one_epoch():
     assert list(loaders[2]) == list(loaders[3])[4:]
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_streams_own_state_is_saved_before_its_first_batch(workers):
+    stream = Counting()
+    stream.state["position"] = 17
+    resumed = loader_of(Counting(), num_workers=workers)
+    resumed.load_state_dict(loader_of(stream, num_workers=workers).state_dict())
+    assert indices(resumed) == [17, 18, 19]
+
+
 def test_resuming_without_a_seed():
     np.random.seed(0)
     unbroken = epochs(loader_of(range(20), shuffle=True))
@@ -218,6 +228,8 @@ class Unrepeatable:
     ("options", "workers", "other_workers"),
     [
         (lambda: {"dataset": Stream(unrepeatable)}, 0, 0),
+        (lambda: {"dataset": Stream(lambda: (SimpleNamespace(x=i) for i in unrepeatable()))}, 0, 0),
+        (lambda: {"dataset": Stream(lambda: ([1, i] + [0] * 510 for i in unrepeatable()))}, 0, 0),
         (lambda: {"dataset": range(1000), "batch_sampler": Unrepeatable()}, 0, 0),
         (lambda: {"dataset": Stream(lambda: share_of(range(99)))}, 2, 3),
         (lambda: {"dataset": Stream(lambda: share_of(range(99)))}, 0, 2),

@@ -45,7 +45,7 @@ def blocks(page):
     return re.findall(r"^```(python|pycon)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_in_the_docs(page, monkeypatch, tmp_path):
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)

@@ -64,7 +64,9 @@ class _Writer:
         if usual.group == "fields" and all(not t or t.group == "fields" for t in odd):
             return self._typed_dict(field, name), ""
         if usual.group == "positions" and (is_sample or not odd):
-            parts = [self.annotation(field.children[i]) for i in usual_keys(usual)]
+            parts = [
+                self.annotation(field.children.get(i, FieldSurvey())) for i in usual_keys(usual)
+            ]
             return f"tuple[{', '.join(parts)}]", ""
         if usual.group == "numbers" and not odd and "object" not in field.dtypes:
             return _array(field, usual.detail)

@@ -70,7 +70,7 @@ def _inspect(parser: _Parser, options: argparse.Namespace) -> int:
     from .findings import findings
     from .reading import UsageError, find_dataset, surveys
     from .report import print_fields, print_findings
-    from .survey import Survey
+    from .survey import MAX_FIELDS, Survey
 
     stderr = Console(stderr=True, highlight=False)
     survey = Survey()
@@ -108,6 +108,8 @@ def _inspect(parser: _Parser, options: argparse.Namespace) -> int:
         parser.error(f"{options.target} has no samples")
 
     odd = findings(survey)
+    if survey.incomplete:
+        stderr.print(f"paddle-collate: only the first {MAX_FIELDS:,} fields were inspected")
     if not options.declare:
         stdout = Console(highlight=False)
         if not stdout.is_terminal:
@@ -118,7 +120,7 @@ def _inspect(parser: _Parser, options: argparse.Namespace) -> int:
         print_findings(stderr, odd)
     if options.declare and survey.root.count:
         sys.stdout.buffer.write(declaration(survey.root).encode())  # Python source is UTF-8
-    return ODD_SAMPLES if odd else 0
+    return ODD_SAMPLES if odd or survey.incomplete else 0
 
 
 @contextlib.contextmanager

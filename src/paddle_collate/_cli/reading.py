@@ -46,7 +46,7 @@ def find_dataset(target: str) -> Any:
     return found
 
 
-def _survey(outcomes: Iterator[tuple[int, Any, Exception | None]]) -> Survey:
+def _survey(outcomes: Iterator[tuple[int, Any, BaseException | None]]) -> Survey:
     """Samples are looked at in groups, which are large only while the samples are small."""
     survey, size = Survey(), PADDED_BATCH
     while group := list(islice(outcomes, size)):
@@ -76,10 +76,10 @@ class _Ranges:
     def __getitem__(self, task: int) -> Survey:
         return _survey(map(self._load, self._indices[task * self._size : (task + 1) * self._size]))
 
-    def _load(self, index: int) -> tuple[int, Any, Exception | None]:
+    def _load(self, index: int) -> tuple[int, Any, BaseException | None]:
         try:
             return index, self._dataset[index], None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return index, None, error
 
 
@@ -95,13 +95,13 @@ class _Stream:
         while (survey := _survey(islice(outcomes, _TASK))).count:
             yield survey
 
-    def _outcomes(self) -> Iterator[tuple[int, Any, Exception | None]]:
+    def _outcomes(self) -> Iterator[tuple[int, Any, BaseException | None]]:
         index = 0
         try:
             for sample in islice(self._stream, self._limit):
                 yield index, sample, None
                 index += 1
-        except Exception as error:  # a stream cannot go on after one
+        except (Exception, SystemExit) as error:  # a stream cannot go on after one
             yield index, None, error
 
 
@@ -120,7 +120,10 @@ def surveys(dataset: Any, limit: int | None, workers: int) -> tuple[int | None, 
     else:
         length = length if limit is None else min(length, limit)
         groups = _Ranges(dataset, length, workers)
-    loader: Any = DataLoader(groups, batch_size=None, collate_fn=_boxed, num_workers=workers)
+    # The seed makes a report repeatable, and without workers keeps the reading in this thread.
+    loader: Any = DataLoader(
+        groups, batch_size=None, collate_fn=_boxed, num_workers=workers, seed=0
+    )
     return length or limit, (box.survey for box in loader)
 
 

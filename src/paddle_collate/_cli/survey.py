@@ -20,7 +20,7 @@ from .traits import Trait, look_at
 
 LISTED = 100  # indices kept for each finding
 PADDED_BATCH = 32  # the batch size for which padding is counted
-MAX_FIELDS = 2000  # beyond this, keys are data and not fields
+MAX_FIELDS = 20_000  # in all; beyond this, keys are data and not fields
 _MAX_FINDINGS = 200
 _INT64 = range(-(2**63), 2**63)
 
@@ -79,7 +79,7 @@ class FieldSurvey:
     empty_lists: Tally = field(default_factory=Tally)
     children: dict[Any, FieldSurvey] = field(default_factory=dict[Any, "FieldSurvey"])
 
-    def merge(self, other: FieldSurvey) -> None:
+    def merge(self, other: FieldSurvey, whole: Survey) -> None:
         self.count += other.count
         self.types.update(other.types)
         self.entry_types |= other.entry_types
@@ -89,8 +89,13 @@ class FieldSurvey:
         self.traits.merge(other.traits)
         self.empty_lists.add(other.empty_lists.count, other.empty_lists.indices)
         for key, child in other.children.items():
-            if key in self.children or len(self.children) < MAX_FIELDS:
-                self.children.setdefault(key, FieldSurvey()).merge(child)
+            if key not in self.children:
+                if whole.fields >= MAX_FIELDS:
+                    whole.incomplete = True
+                    continue
+                whole.fields += 1
+                self.children[key] = FieldSurvey()
+            self.children[key].merge(child, whole)
 
     def is_small(self, values: int) -> bool:
         """Whether no array seen so far has more `values`, and nothing is of unknown size."""
@@ -119,9 +124,14 @@ class FieldSurvey:
         if cls is np.ndarray:
             dtypes = set(map(attrgetter("dtype"), values))
             ranks = set(map(attrgetter("ndim"), values))
-            if len(ranks) > 1 or any(dtype.kind not in NUMBER_KINDS for dtype in dtypes):
+            if (
+                len(ranks) > 1
+                or len(dtypes) > 1
+                or any(dtype.kind not in NUMBER_KINDS for dtype in dtypes)
+            ):
                 return False
-            self.dtypes.update(dtype.name for dtype in dtypes)
+            if any(value.size for value in values):
+                self.dtypes.update(dtype.name for dtype in dtypes)
             self._observe_shapes(list(map(attrgetter("shape"), values)))
             trait = Trait("numbers", ranks.pop())
         elif cls is dict and all(value.keys() == first.keys() for value in values):
@@ -173,7 +183,7 @@ class FieldSurvey:
             elif kind_of(value) == "sequence":
                 self.entry_types |= set(map(_name, classes_of(value)))
             holders.setdefault(trait, []).append(index)
-            if dtype:
+            if dtype and 0 not in (shape or ()):  # an empty array's dtype does not count
                 self.dtypes.add(dtype)
             if shape is not None:
                 shapes.setdefault(len(shape), []).append(shape)
@@ -204,10 +214,13 @@ class Survey:
     count: int = 0
     root: FieldSurvey = field(default_factory=FieldSurvey)
     failures: Tallies = field(default_factory=Tallies)
+    fields: int = 0
+    incomplete: bool = False  # whether fields beyond MAX_FIELDS were passed over
 
     def merge(self, other: Survey) -> None:
         self.count += other.count
-        self.root.merge(other.root)
+        self.incomplete |= other.incomplete
+        self.root.merge(other.root, self)
         self.failures.merge(other.failures)
 
     def observe(self, samples: list[Any], indices: Sequence[int]) -> None:
@@ -224,7 +237,7 @@ class Survey:
                 for sample, index in zip(samples, indices):
                     self.observe([sample], [index])
         else:
-            self.root.merge(seen)
+            self.root.merge(seen, self)
 
     def fail(self, index: int, error: BaseException) -> None:
         self.failures.add(printable(f"{type(error).__name__}: {error}"[:300]), 1, [index])

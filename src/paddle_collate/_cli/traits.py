@@ -62,7 +62,7 @@ def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
         return Look(None, None, (0,))
     kinds = set(map(kind_of_class, classes_of(entries)))
     # (features, label) and [image, mask] are records, though their entries are all numeric.
-    if is_sample and (is_tuple or kinds != {"number"}):
+    if is_sample and (is_tuple or kinds not in ({"number"}, {"text"})):
         return Look(Trait("positions", len(entries)))
     if (rank := _rank(entries, 0)) is not None:
         try:

@@ -6,10 +6,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from .._containers import parts_of
+from .._containers import part_of
 from .._defaults import as_samples
 from .._errors import CollateError, CollateTypeError, CollateValueError, NothingLeftError, brief
-from .._kinds import kind_of
 from .._memory import Array
 from .fields import Layouts, Path, as_array
 from .reader import read_declaration
@@ -54,7 +53,10 @@ class Collator(Generic[_BatchT_co]):
             if not isinstance(cls, type) or not callable(fn):
                 raise CollateTypeError(f"types= maps classes to functions, not {brief({cls: fn})}")
         caller = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
-        self._root = read_declaration(Batch, rules or {}, dict(types or {}), caller.f_locals)
+        self._root, uses_functions = read_declaration(
+            Batch, rules or {}, dict(types or {}), caller.f_locals
+        )
+        self._makes_own_arrays = not (uses_functions or types)  # the loader need not check
         self._skip_none = skip_none
         options = {"rules": rules, "types": types, "skip_none": skip_none}
         arguments = [f"{name}={value!r}" for name, value in options.items() if value]
@@ -96,7 +98,8 @@ class Collator(Generic[_BatchT_co]):
         def lookup(path: Path) -> Array | None:
             value = batch
             for key in path:
-                if (value := parts_of(value, kind_of(value)).get(key)) is None:
+                value = part_of(value, key)
+                if value is None:
                     return None
             return as_array(value)
 

@@ -59,7 +59,7 @@ class Entry:
                 error.inside(0)
                 raise
         if self.target and kind in ("array", "tensor", "sequence", "number"):
-            return _as_target(value, self.target)
+            return as_target(value, self.target)
         raise CollateTypeError(
             f"{f'is {brief(value)}' if self.literals else describe(value)}, "
             f"but the list is declared to hold {self.name}",
@@ -67,7 +67,7 @@ class Entry:
         )
 
 
-def _as_target(value: Any, target: Target) -> Any:
+def as_target(value: Any, target: Target) -> Any:
     kind = kind_of(value)
     if kind == "tensor" and target.form == "tensor":
         if target.dtype is None or target.dtype.name == dtype_name(value.dtype):

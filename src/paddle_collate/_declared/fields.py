@@ -11,16 +11,15 @@ import numpy as np
 
 from .._containers import per_sample
 from .._defaults import TypeRules, collate, rule_for
-from .._errors import CollateTypeError, CollateValueError, describe, format_path
-from .._kernels.casts import cast
+from .._errors import CollateError, CollateTypeError, CollateValueError, describe, format_path
 from .._kernels.concat import concat, shift
 from .._kernels.pad import Extent, Padder, mask_of, real_parts
 from .._kernels.stack import stack
-from .._kinds import NUMERIC, kind_of
+from .._kinds import kind_of
 from .._memory import Array, DType
 from .._paddle import to_array, to_tensor
 from .._split import Splitter, rows_of
-from .entries import Entry
+from .entries import Entry, as_target
 from .rules import Lengths, Mask, Measure, Offsets
 from .targets import Target
 
@@ -80,16 +79,17 @@ class Custom(Field):
                 "Give the field a function with Using(), or the class one with types=.",
                 0,
             )
-        return self.conform(fn(list(samples)))
+        return self.conform(fn(list(samples)), len(samples))
 
-    def conform(self, batch: Any) -> Any:
-        kind = kind_of(batch)
-        if self.target and kind in NUMERIC - {"number"}:
-            if kind == "array":
-                batch = batch if self.target.dtype is None else cast(batch, self.target.dtype)
-                # The function may keep its array; training code must not write to that.
-                batch = batch.copy() if self.target.form == "tensor" else batch
-            return self.target.finish(batch)
+    def conform(self, batch: Any, count: int) -> Any:
+        if self.target and kind_of(batch) in ("array", "tensor"):
+            try:
+                return as_target(batch, self.target)
+            except CollateError as error:
+                error.whole("the function's result")
+                raise
+        if list in self.classes and batch.__class__ is list and len(batch) == count:
+            return per_sample(batch)
         if not isinstance(batch, self.classes):
             raise CollateTypeError(
                 f"the function's result {describe(batch)}, "
@@ -105,7 +105,7 @@ class Stacked(Field):
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         if self.custom and (fn := rule_for(samples, self.custom.types)):
-            return self.custom.conform(fn(list(samples)))
+            return self.custom.conform(fn(list(samples)), len(samples))
         return self.target.finish(stack(samples, self.target.dtype))
 
 
@@ -128,9 +128,9 @@ class Padded(Field):
         axes = [axis % (value.ndim - 1) for axis in self.padder.axes]
         sizes = [value.shape[axis + 1] for axis in axes]
         lengths = self._true_lengths(axes, lookup)
-        borrowed = lengths is None and self.like is not None
-        if self.like and borrowed:
-            lengths = self.like._true_lengths(axes, lookup)
+        borrowed, leader = lengths is None, self.like
+        while leader and lengths is None:
+            lengths, leader = leader._true_lengths(axes, lookup), leader.like
         if lengths is None:
             return rows_of(value, True)
         parts = real_parts(Extent(axes, sizes, lengths, self.padder.left))

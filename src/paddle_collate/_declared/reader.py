@@ -9,6 +9,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from typing_extensions import is_typeddict
 
 from .._defaults import TypeRules
@@ -22,6 +23,7 @@ from .._errors import (
     format_path,
     too_deep,
 )
+from .._kernels.casts import to_bfloat16
 from .._kernels.pad import Padder
 from .._kinds import kind_of_class
 from .annotations import NONE, Annotation, record_fields, unwrap
@@ -42,7 +44,8 @@ class _Missing(CollateKeyError, ValueError):
 
 def read_declaration(
     batch: Any, rules: Mapping[Any, Any], types: TypeRules, namespace: Mapping[str, Any]
-) -> Field:
+) -> tuple[Field, bool]:
+    """The root of the tree, and whether any field has a function of the user's."""
     reader = _Reader(rules, types, namespace)
     annotation = _ANY if batch is None else unwrap(batch, {})
     source, rule = _sort_rules(annotation.metadata)
@@ -50,7 +53,7 @@ def read_declaration(
         raise CollateTypeError("From() and `| None` apply to fields, not to the whole batch")
     root = reader.field(annotation, rule, ())
     reader.link()
-    return root
+    return root, any(isinstance(field, Custom) for field in reader.fields.values())
 
 
 def _sort_rules(items: tuple[Any, ...]) -> tuple[From | None, Rule | None]:
@@ -89,14 +92,14 @@ class _Reader:
                 )
         self._types = types
         self._namespace = namespace
-        self._fields: dict[Path, Field] = {}
+        self.fields: dict[Path, Field] = {}
         self._records: dict[Path, Record] = {}
         self._references: list[tuple[Path, Rule, Any]] = []
 
     def field(self, annotation: Annotation, rule: Rule | None, path: Path) -> Field:
         if len(path) > MAX_DEPTH:
             raise too_deep()
-        field = self._fields[path] = self._build(annotation, rule, path)
+        field = self.fields[path] = self._build(annotation, rule, path)
         return field
 
     def _build(self, annotation: Annotation, rule: Rule | None, path: Path) -> Field:
@@ -143,9 +146,12 @@ class _Reader:
         target = target_of(annotation, dtype)
         if isinstance(rule, Pad):
             axes, multiples = rule.per_axis(rule.axis), rule.per_axis(rule.multiple_of)
-            padder = Padder(rule.value, axes, rule.side == "left", multiples, rule.truncate)
+            left, for_tensor = rule.side == "left", target.form == "tensor"
+            padder = Padder(rule.value, axes, left, multiples, rule.truncate, for_tensor)
             if target.dtype is not None and target.dtype.kind in "biufc":
                 padder.fill(target.dtype)
+            if target.bfloat16:
+                to_bfloat16(np.asarray(rule.value))
             if rule.like is not None:
                 self._references.append((path, rule, rule.like))
             return Padded(path, target, padder, None if rule.to is None else rule.per_axis(rule.to))
@@ -226,7 +232,7 @@ class _Reader:
             after.setdefault(path[:shared], {}).setdefault(path[shared], set()).add(source[shared])
         for path, needs in after.items():
             _schedule(self._records[path], needs)
-        for field in self._fields.values():
+        for field in self.fields.values():
             if isinstance(field, Padded):
                 _take_side(field)
 
@@ -234,16 +240,16 @@ class _Reader:
         """A name means a sibling, or else a field of an enclosing record."""
         for depth in reversed(range(len(path))):
             for spelling in _spellings(name):
-                if (source := (*path[:depth], *spelling)) in self._fields and source != path:
+                if (source := (*path[:depth], *spelling)) in self.fields and source != path:
                     return source
         raise self._unknown(name, repr(rule))
 
     def _unknown(self, name: Any, who: str) -> CollateError:
-        known = ", ".join(format_path(path) for path in self._fields if path)
+        known = ", ".join(format_path(path) for path in self.fields if path)
         return _Missing(f"{who} names {brief(name)}, which is no other field", f"Fields: {known}")
 
     def _connect(self, path: Path, source_path: Path, rule: Rule) -> None:
-        field, source = self._fields[path], self._fields[source_path]
+        field, source = self.fields[path], self.fields[source_path]
         wanted = Padded if isinstance(rule, (Pad, Mask, Lengths)) else Concatenated
         if not isinstance(source, wanted):
             raise CollateValueError(

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from operator import countOf
+from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
 from .._containers import build_record, field_names, parts_of, rebuild
@@ -31,9 +32,10 @@ from .._errors import (
 )
 from .._kinds import CONTAINERS, classes_of, kind_of
 from .._split import Splitter
-from .fields import Field, Layouts, Lookup, Measured
+from .fields import Default, Field, Kept, Layouts, Lookup, Measured
 
 _ABSENT: Any = object()
+_METHODS = (MethodType, BuiltinMethodType)
 _UNRULED = Field()
 
 
@@ -53,7 +55,8 @@ class Slot:
         if kind == "mapping":
             return sample[self.key] if self.key in sample else _ABSENT  # noqa: SIM401 (proxies)
         if kind != "sequence" and isinstance(self.key, str):
-            return getattr(sample, self.key, _ABSENT)
+            value = getattr(sample, self.key, _ABSENT)
+            return _ABSENT if isinstance(value, _METHODS) else value  # such as a tuple's index
         if self.position is None or not issubclass(sample.__class__, Sequence):
             return _ABSENT
         return sample[self.position] if -len(sample) <= self.position < len(sample) else _ABSENT
@@ -72,8 +75,10 @@ class Slot:
             column, vacant, absent = samples, [self.field.source not in layouts], [False]
         else:
             column = list(map(self.read, samples))
-            vacant = [value is None or value is _ABSENT for value in column]
-            absent = [value is _ABSENT for value in column]
+            vacant = absent = [value is _ABSENT for value in column]
+            # A list, and the default, have their own place for None.
+            if self.optional or not isinstance(self.field, (Kept, Default)):
+                vacant = [value is None or value is _ABSENT for value in column]
         if not any(vacant):
             values[self.name] = self.field.collate(column, layouts)
         elif not all(vacant):
@@ -169,7 +174,9 @@ class Undeclared(Field):
         done = self.ruled.collate_slots(dicts, layouts)
         fields = collate_dicts(dicts, self.types, self.depth, done)
         if not done.keys() <= fields.keys():
-            if kind_of(samples[0]) == "record":
+            by_position = list(fields | done) == list(range(len(fields | done)))
+            kind = kind_of(samples[0])
+            if kind == "record" or (kind == "sequence" and not by_position):
                 raise CollateTypeError(
                     f"{type(samples[0]).__name__} has no room for the fields that the rules add",
                     "Declare the batch's own class.",
@@ -196,6 +203,9 @@ class Each(Field):
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         dicts = _same_containers(samples)
+        if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
+            problem = f"{describe(samples[0])}, but the field is declared as a {self.form}"
+            raise CollateTypeError(problem, sample=0)
         if any(sample.keys() != dicts[0].keys() for sample in dicts):
             raise unequal_keys(dicts)
         values = self._record(dicts[0]).collate_slots(dicts, layouts)

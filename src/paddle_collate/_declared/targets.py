@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._errors import CollateTypeError, CollateValueError
+from .._errors import CollateError, CollateTypeError, CollateValueError
 from .._kernels.casts import cast, to_bfloat16
 from .._kinds import kind_of
 from .._memory import DType
@@ -41,7 +41,11 @@ class Target:
             batch = np.require(to_array(batch), requirements=["C", "W"])
             batch = batch if self.dtype is None else cast(batch, self.dtype)
         if self.scalars and not issubclass(batch.dtype.type, self.scalars):
-            batch = self._widen(batch)
+            try:
+                batch = self._widen(batch)
+            except CollateError as error:
+                error.whole("the field")  # after Concat, rows are not samples
+                raise
         if self.rank is not None and batch.ndim != self.rank:
             raise CollateValueError(
                 f"the field has shape {batch.shape}, but is declared with {self.rank} axes"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._memory import LARGE, Array, DType
 from .._paddle import Tensor, to_array, to_tensor
 
 NUMBER_KINDS = "biufc"
+_OPEN = ("U0", "S0", "M8", "m8")
 
 
 def _family(dtype: DType) -> Hashable:
@@ -34,20 +35,23 @@ def settle_dtype(arrays: Sequence[Array], declared: DType | None, empty_votes: b
     voters = arrays if empty_votes else [array for array in arrays if array.size] or arrays
     dtypes = {array.dtype for array in voters}
     families = set(map(_family, dtypes))
+    if declared is not None and families != {_family(declared)}:
+        for sample, array in enumerate(arrays):
+            if array.size and _family(array.dtype) != _family(declared):
+                raise MixedKindsError(
+                    f"has dtype {array.dtype}, but the field is declared as {declared}",
+                    "Convert it in the dataset, or declare what it holds.",
+                    sample,
+                )
     if len(families) > 1:
-        raise _mixed_families(arrays, voters)
-    dtype = promote(dtypes)
-    if declared is not None:
-        if families != {_family(declared)} and any(array.size for array in arrays):
-            sample = next(i for i, array in enumerate(arrays) if array.size)
-            raise MixedKindsError(
-                f"has dtype {arrays[sample].dtype}, but the field is declared as {declared}",
-                "Convert it in the dataset, or declare what it holds.",
-                sample,
-            )
-        # np.str_ names no length and np.datetime64 no unit: the samples do.
-        if declared.kind != dtype.kind or declared.str[1:] not in ("U0", "S0", "M8", "m8"):
-            dtype = declared
+        raise _mixed_dtypes(arrays, voters, _family)
+    try:
+        dtype = promote(dtypes)
+    except (TypeError, OverflowError):  # units of time that no one unit can express
+        raise _mixed_dtypes(arrays, voters, str) from None
+    # np.str_ names no length and np.datetime64 no unit: the samples do.
+    if declared is not None and (declared.kind != dtype.kind or declared.str[1:] not in _OPEN):
+        dtype = declared
     for source in dtypes:
         if _needs_proof(source, dtype):
             for chunk in _chunks([array for array in arrays if array.dtype == source]):
@@ -107,9 +111,11 @@ def to_bfloat16(batch: Any) -> Tensor:
     return narrowed
 
 
-def _mixed_families(arrays: Sequence[Array], voters: Sequence[Array]) -> CollateError:
+def _mixed_dtypes(
+    arrays: Sequence[Array], voters: Sequence[Array], trait: Callable[[DType], Hashable]
+) -> CollateError:
     voting = set(map(id, voters))
-    odd, usual = odd_and_usual([_family(array.dtype) for array in voters])
+    odd, usual = odd_and_usual([trait(array.dtype) for array in voters])
     error = MixedKindsError(
         f"has dtype {voters[odd].dtype}",
         "Give every sample the same kind of value, or declare the field as a list.",

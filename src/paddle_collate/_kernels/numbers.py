@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import CollateError
 from .._kinds import classes_of
 from .._memory import Array, DType, empty
 from .casts import NUMBER_KINDS, cast, promote, unrepresentable
@@ -114,9 +115,27 @@ def from_numbers(values: Sequence[Any], declared: DType | None) -> Array | None:
         dtypes.add(own)
     if declared is not None and declared.kind not in NUMBER_KINDS:
         return None
+    try:
+        return _promoted(values, dtypes, declared)
+    except CollateError:
+        if declared is None:
+            raise
+    # The declared dtype may hold what the promoted one cannot.
+    out = np.empty(len(values), declared)
+    for sample, value in enumerate(values):
+        try:
+            single = np.asarray([value])
+            if single.dtype.hasobject:
+                raise unrepresentable(_shown(value), declared, 0)
+            out[sample] = cast(single, declared)[0]
+        except CollateError as error:
+            error.sample = sample
+            raise
+    return out
+
+
+def _promoted(values: Sequence[Any], dtypes: set[DType], declared: DType | None) -> Array:
     dtype: Any = promote(dtypes)
-    if declared == np.uint64 and all(d.kind in "biu" for d in dtypes) and min(values) >= 0:
-        dtype = np.dtype(np.uint64)
     try:
         array = np.array(values, dtype)
     except OverflowError:
@@ -144,6 +163,10 @@ def _inexact(values: Sequence[Any], dtype: DType) -> Exception | None:
                         continue
             except OverflowError:
                 pass
-            shown = whole if whole.bit_length() < 256 else f"a {whole.bit_length()}-bit integer"
-            return unrepresentable(shown, dtype, sample)
+            return unrepresentable(_shown(whole), dtype, sample)
     return None
+
+
+def _shown(whole: int) -> object:
+    """Python refuses to print a huge integer."""
+    return whole if whole.bit_length() < 256 else f"a {whole.bit_length()}-bit integer"

@@ -39,7 +39,7 @@ def join(
         first = next(filter(np.ma.isMaskedArray, operands))
         masks = [np.ma.getmaskarray(o if kind_of(o) == "array" else _values(o)) for o in operands]
         mask = join_arrays(masks, np.ma.make_mask_descr(batch.dtype), True)
-        same_dtype = first.dtype == batch.dtype
+        same_dtype = first is not np.ma.masked and first.dtype == batch.dtype
         batch = np.ma.MaskedArray(batch, mask, fill_value=first.fill_value if same_dtype else None)
     # A declared dtype that Tensors lack belongs to an array field, and must stay as it is.
     return (

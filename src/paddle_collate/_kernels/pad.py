@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import CollateError, CollateValueError, brief
+from .._kinds import classes_of
 from .._memory import LARGE, Array, DType, empty
-from .._paddle import Tensor, dtype_name, is_bfloat16, paddle, to_tensor
-from .casts import NUMBER_KINDS, cast, settle_dtype, to_bfloat16
+from .._paddle import Tensor, dtype_name, is_bfloat16, paddle, tensor_dtype, to_tensor
+from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
 from .numbers import pack_column, pack_rows, packable_dtype
 from .operands import join
 from .ragged import aligned_operands, first_entry_class
@@ -41,6 +42,7 @@ class Padder:
     left: bool
     multiples: tuple[int, ...]
     truncate: bool
+    for_tensor: bool
     _fills: dict[DType, Array] = field(default_factory=dict[DType, Array])
 
     def pad(
@@ -54,14 +56,14 @@ class Padder:
                 return result
             if cls is np.ndarray and (result := self._pad_arrays(samples, dtype, to)):
                 return result
-        if dtype is None and uniform and cls in ROWS and not any(samples):
+        if dtype is None and classes_of(samples).issubset(ROWS) and not any(samples):
             dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
         return self._pad_anything(samples, dtype, to)
 
     def fill(self, dtype: DType) -> Array:
         """The pad value as a 0-d array of `dtype`."""
         if dtype not in self._fills:
-            value = np.asarray([self.value], object if dtype.kind == "O" else None)
+            value = np.asarray([self.value], dtype if dtype.kind in "OT" else None)
             try:
                 settle_dtype([value], dtype, True)
                 self._fills[dtype] = cast(value, dtype).reshape(())
@@ -140,7 +142,7 @@ class Padder:
             arrays, lengths, size = self._fit_rows(arrays, to)
             if size * first.nbytes // len(first) >= LARGE:
                 return None
-            if rank > 1:
+            if rank > 1 or dtype.kind not in NUMBER_KINDS:  # raw bytes will not do for objects
                 out = self._interleave(arrays, lengths, size, dtype)
             else:
                 out = self._filled((len(arrays), size), dtype)
@@ -189,12 +191,21 @@ class Padder:
         extent = Extent(axes, sizes, lengths, self.left)
 
         def join_arrays(arrays: Sequence[Array], dtype: DType, masks: bool) -> Array:
-            return _place(arrays, extent, np.zeros((), dtype) if masks else self.fill(dtype))
+            fill = np.zeros((), dtype) if masks else self.fill(self._widened(dtype, declared))
+            return _place(arrays, extent, fill)
 
         def join_tensors(tensors: list[Tensor]) -> Tensor:
             return self._pad_tensors(tensors, extent)
 
         return join(operands, declared, join_arrays, join_tensors, empty_votes=False), extent
+
+    def _widened(self, dtype: DType, declared: DType | None) -> DType:
+        """The dtype that the batch ends up with, which may hold a pad value that `dtype` cannot."""
+        if dtype.kind in "US" and dtype != declared and isinstance(self.value, (str, bytes)):
+            return promote({dtype, np.dtype((dtype.type, len(self.value)))})
+        if self.for_tensor and dtype.name in ("uint16", "uint32"):
+            return np.dtype(tensor_dtype(dtype))
+        return dtype
 
     def _pad_tensors(self, tensors: list[Tensor], extent: Extent) -> Tensor:
         library, first = paddle(), tensors[0]

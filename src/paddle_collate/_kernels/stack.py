@@ -20,7 +20,7 @@ from .._errors import (
 )
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType, empty
-from .._paddle import Tensor, is_tensor_class, needs_paddle_ops, paddle
+from .._paddle import Tensor, complex_dtypes, is_tensor_class, needs_paddle_ops, paddle
 from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .threads import fill_rows
@@ -88,10 +88,12 @@ def stack_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """`stack` for samples that are all Tensors."""
     size = math.prod(tensors[0].shape)  # its own .size takes 3 µs
     large = size >= _LARGE_TENSOR and size * len(tensors) >= _LARGE_TENSOR_BATCH
-    # Paddle refuses dtypes and shapes that differ, except where there are no values.
+    # Paddle refuses dtypes and shapes that differ, unless they are complex or hold no values.
     if size and (not large or needs_paddle_ops(tensors[0])):
         try:
-            return paddle().stack(tensors)
+            batch = paddle().stack(tensors)
+            if batch.dtype not in complex_dtypes():
+                return batch
         except (ValueError, RuntimeError):
             pass
     return _stack_operands(tensors, None)

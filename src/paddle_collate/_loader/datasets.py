@@ -1,4 +1,4 @@
-"""Telling map-style datasets from streams."""
+"""What a dataset can do: be indexed, tell its length, save its position."""
 
 from __future__ import annotations
 
@@ -10,6 +10,10 @@ from .._paddle import paddle
 def has_length(dataset: Any) -> bool:
     """Paddle's base class has a `__len__` that only raises."""
     return getattr(dataset.__class__, "__len__", None) not in (None, paddle().io.Dataset.__len__)
+
+
+def has_state(source: Any) -> bool:
+    return hasattr(source, "state_dict") and hasattr(source, "load_state_dict")
 
 
 def is_stream(dataset: Any, batch_sampler: Any) -> bool:

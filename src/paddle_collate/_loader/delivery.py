@@ -49,12 +49,22 @@ def dynamic_delivery(as_tensors: bool, place: Any) -> Callable[[Any], Any] | Non
     if all_on_cpu and not as_tensors:
         return None
 
-    def convert(leaf: Any) -> Any:
-        if kind_of(leaf) == "tensor":
-            return leaf if all_on_cpu else leaf.to(place)
-        return to_tensor(leaf, place) if as_tensors else leaf
+    def deliver(batch: Any) -> Any:
+        seen: set[int] = set()
 
-    return lambda batch: map_leaves(batch, convert)
+        def convert(leaf: Any) -> Any:
+            if kind_of(leaf) == "tensor":
+                return leaf if all_on_cpu else leaf.to(place)
+            if not as_tensors:
+                return leaf
+            # One array in two fields, such as ids and labels, must give independent Tensors.
+            repeated = id(leaf) in seen
+            seen.add(id(leaf))
+            return to_tensor(leaf.copy() if repeated else leaf, place)
+
+        return map_leaves(batch, convert)
+
+    return deliver
 
 
 def static_steps(

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._collate import default_collate_fn
-from .._declared.collator import Collator
 from .delivery import owning
 from .fetch import Epoch, Job
 from .order import Batches
@@ -36,7 +35,7 @@ class Plan(NamedTuple):
         if self.num_workers:
             options = (self.depth, self.timeout, self.shared_memory, self.persistent)
             return ProcessRunner(job, self.num_workers, *options)
-        declared = issubclass(type(job.collate), Collator) and not self.as_tensors
+        declared = getattr(job.collate, "_makes_own_arrays", False) and not self.as_tensors
         if job.collate is not default_collate_fn and not declared:
             job = job._replace(collate=owning(job.collate))
         if self.seeded:
@@ -74,8 +73,9 @@ class Engine:
             else:
                 yield from indexed_batches(runner, plan.depth, order, progress, deliver)
             progress.finished = True
-            if plan.num_workers and not plan.persistent:
-                # The next epoch starts from the loader's own, untouched copy of a stream.
+            # Only persistent workers carry a stream's state into the next epoch.
+            carried = any(mark.state is not None for mark in progress.marks)
+            if not (carried and plan.num_workers and plan.persistent):
                 progress.marks, progress.turn = [Mark()], 0
         except GeneratorExit:
             pass

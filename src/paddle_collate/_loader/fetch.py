@@ -8,12 +8,14 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._errors import CollateError, NothingLeftError
-from .fingerprint import fingerprint
+from .datasets import has_state
+from .fingerprint import of_excerpt
+from .pickling import digest
 from .seeds import derive, seed_globals
 from .state import Mark
 
 # Whether a stream gives each worker its own share.
-Sharing: TypeAlias = Literal["split", "whole", "unclear"]
+Sharing: TypeAlias = Literal["split", "likely", "unlikely", "whole"]
 
 
 class Job(NamedTuple):
@@ -33,11 +35,19 @@ class Epoch(NamedTuple):
     marks: Sequence[Mark]
 
 
-# A map-style batch's number and indices; None for a stream's next batch.
-Task: TypeAlias = tuple[int, Sequence[Any]] | None
-# The batch in a tuple, which is empty if there is none. For a stream, also the mark after the
-# batch, whether it is shared, and with the first batch its own state from before that.
-Result: TypeAlias = tuple[tuple[Any, ...], Mark | None, Sharing | None, Any]
+class Reading(NamedTuple):
+    """What comes with each batch of a stream."""
+
+    mark: Mark
+    sharing: Sharing | None
+    initial_state: Any  # the stream's own; only with the first batch
+    digest: bytes | None  # of all the samples, if it was asked for and sharing is in doubt
+
+
+# A map-style batch's number and indices; for a stream's next batch, whether to give its digest.
+Task: TypeAlias = tuple[int, Sequence[Any]] | bool
+# The batch in a tuple, which is empty if there is none.
+Result: TypeAlias = tuple[tuple[Any, ...], Reading | None]
 
 
 class WorkerInfo:
@@ -66,6 +76,7 @@ class Fetcher:
         self._lane: int = worker.values["id"] if worker else 0
         self._init = job.worker_init_fn if worker else None
         self._sharing: Sharing | None = None
+        self._init_asked: set[str] = set()
         self._initial_state: Any = None
 
     def begin(self, epoch: Epoch) -> None:
@@ -75,22 +86,24 @@ class Fetcher:
             self._worker.values["seed"] = epoch.key >> 22  # the same in all workers, as Paddle's
             start = 0 if epoch.seeded else epoch.first_batch
             seed_globals(derive(epoch.key, epoch.rank, "worker", self._lane, start))
-        if self._init:
-            init, self._init = self._init, None
-            init(self._lane)
+            if self._init:
+                init, self._init = self._init, None
+                init(self._lane)
+                self._init_asked, self._worker.asked = self._worker.asked, set()
 
     def fetch(self, task: Task) -> Result:
-        if task is None:
-            samples, mark = next(self._stream)
-            size = self._job.stream_batch_size or 1
-            # In a share of a stream, a position is no dataset index.
-            shared = self._sharing in ("split", "unclear")
-            indices = None if shared else range((mark.batches - 1) * size, mark.batches * size)
-            initial_state, self._initial_state = self._initial_state, None
-            held = self._collate(samples, indices) if samples else ()
-            return held, mark, self._sharing, initial_state
-        self._seed(task[0])
-        return self._collate(self._read_samples(task[1]), task[1]), None, None, None
+        if not isinstance(task, bool):
+            self._seed(task[0])
+            return self._collate(self._read_samples(task[1]), task[1]), None
+        samples, mark = next(self._stream)
+        in_doubt = self._sharing in ("likely", "unlikely")
+        hashed = digest(samples) if task and in_doubt else None
+        reading = Reading(mark, self._sharing, self._initial_state, hashed)
+        self._initial_state = None
+        size = self._job.stream_batch_size or 1
+        indices = range((mark.batches - 1) * size, mark.batches * size)
+        shared = self._sharing not in (None, "whole")  # a position in a share is no index
+        return (self._collate(samples, None if shared else indices) if samples else ()), reading
 
     def _seed(self, *batch: int) -> None:
         if self._epoch.seeded:
@@ -120,7 +133,7 @@ class Fetcher:
         dataset, size = self._job.dataset, self._job.stream_batch_size or 1
         marks = self._epoch.marks
         start = marks[self._lane if len(marks) > 1 else 0]
-        stateful = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
+        stateful = has_state(dataset)
         mark = Mark()
         if start.state is not None:
             dataset.load_state_dict(copy.deepcopy(start.state))
@@ -136,7 +149,7 @@ class Fetcher:
             self._judge_sharing(len(marks) > 1)
             ended = len(samples) < size
             state = copy.deepcopy(dataset.state_dict()) if stateful else None
-            mark = Mark(mark.batches + 1, fingerprint(samples, mark.checksum), ended, state)
+            mark = Mark(mark.batches + 1, of_excerpt(samples, mark.checksum), ended, state)
             if mark.batches > start.batches:
                 yield ([] if ended and self._job.drop_last else samples), mark
             elif ended or (mark.batches == start.batches and mark.checksum != start.checksum):
@@ -152,10 +165,13 @@ class Fetcher:
         """Decided once, by what the stream asked before its first batch was complete."""
         if self._sharing or not self._worker or self._worker.values["num_workers"] == 1:
             return
-        if known_split or "num_workers" in self._worker.asked:
+        asked = self._worker.asked  # by the stream; an init function may only log
+        if known_split or "num_workers" in asked or {"num_workers", "dataset"} <= self._init_asked:
             self._sharing = "split"
-        elif self._job.worker_init_fn or "id" in self._worker.asked:
-            self._sharing = "unclear"
+        elif self._init_asked & {"num_workers", "dataset"}:
+            self._sharing = "likely"
+        elif self._job.worker_init_fn or "id" in asked:
+            self._sharing = "unlikely"
         else:
             self._sharing = "whole"
             self._worker.values["num_workers"] = 1  # should it ask later, it is alone

@@ -1,41 +1,62 @@
-"""A cheap checksum of samples or indices, which notices when a replay takes another course."""
+"""Checksums that notice when a replay takes another course. Saved states rely on them."""
 
 from __future__ import annotations
 
+import struct
 import zlib
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .._containers import parts_of
-from .._kinds import CONTAINERS, kind_of
+from .._kinds import classes_of, kind_of
 from .._paddle import to_array
 
 _MAX_DEPTH = 4
 _MAX_FIELDS = 8
-_MAX_VALUES = 32
+_MAX_ENTRIES = 32
+_MAX_VALUES = 2048
 
 
-def fingerprint(value: Any, crc: int, depth: int = 0) -> int:
-    """Extend `crc` by a bounded excerpt of `value`. Saved states rely on it staying the same."""
-    kind = kind_of(value)
-    if kind in CONTAINERS and depth < _MAX_DEPTH:
-        if kind == "sequence":
-            size = len(value)
-            parts = value if size <= 3 else (value[0], value[size // 2], value[size - 1])
-        else:
-            parts = islice(parts_of(value, kind).values(), _MAX_FIELDS)
-        for part in parts:
-            crc = fingerprint(part, crc, depth + 1)
+def of_indices(indices: Sequence[Any], crc: int) -> int:
+    """Extend `crc` by every index."""
+    try:
+        return zlib.crc32(struct.pack(f"<{len(indices)}q", *indices), crc)
+    except (struct.error, TypeError):
+        for index in indices:
+            crc = of_excerpt(index, crc)
         return crc
-    if kind == "array" or kind == "tensor":
-        array = np.asarray(value) if kind == "array" else to_array(value)
-        if not array.dtype.hasobject:
-            return zlib.crc32(array.flat[:: array.size // _MAX_VALUES | 1].tobytes(), crc)
-    elif kind == "number":
+
+
+def of_excerpt(value: Any, crc: int, depth: int = 0) -> int:
+    """Extend `crc` by a bounded excerpt of `value`, which is cheap enough for every batch."""
+    kind = kind_of(value)
+    if kind == "number":
         return zlib.crc32(b"%a" % (value.item() if hasattr(value, "item") else value), crc)
-    elif kind == "text":
+    if kind == "text":
         text = value if isinstance(value, (str, bytes, bytearray)) else str(value)
         return zlib.crc32(b"%a%a" % (text[:256], text[-256:]), crc)
-    return zlib.crc32(kind.encode(), crc)  # its repr may hold an address
+    if kind == "tensor" or hasattr(value.__class__, "__array_interface__"):
+        array = to_array(value) if kind == "tensor" else np.asarray(value)
+        if array.dtype.hasobject:
+            return of_excerpt(list(array.flat[:_MAX_ENTRIES]), crc, depth + 1)
+        spread = array if array.size < _MAX_VALUES else array.flat[:: array.size // 512 | 1]
+        return zlib.crc32(spread.tobytes(), crc)
+    if depth >= _MAX_DEPTH:
+        return crc
+    if kind == "sequence":
+        size = len(value)
+        start: list[Any] = list(islice(value, _MAX_ENTRIES))
+        if classes_of(start) <= {int, float}:
+            crc = zlib.crc32(b"%a" % start, crc)
+        parts = start if size <= 3 else (value[0], value[size // 2], value[size - 1])
+    elif kind == "mapping" or kind == "record":
+        parts = list(islice(parts_of(value, kind).values(), _MAX_FIELDS))
+    else:  # not its repr, which may hold an address
+        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+        parts = [getattr(value, name, None) for name in names[:_MAX_FIELDS]]
+    for part in parts:
+        crc = of_excerpt(part, crc, depth + 1)
+    return crc

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
@@ -12,7 +13,7 @@ import numpy as np
 from .._collate import default_collate_fn, default_convert_fn
 from .._paddle import paddle
 from . import state
-from .datasets import has_length, is_stream
+from .datasets import has_length, has_state, is_stream
 from .delivery import dynamic_delivery, static_steps
 from .engine import Engine, Plan
 from .fetch import Job
@@ -135,9 +136,11 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the latest iterator handed out, as plain data."""
         progress = self._progress
-        untouched = self._is_stream and not progress.finished and progress.marks == [Mark()]
-        if untouched and self._previous.finished:
-            progress = self._previous  # the same point, and it holds the stream's own state
+        if self._is_stream and (progress.finished or progress.key is None):
+            progress = dataclasses.replace(progress, stream_state=self._stream_state())
+        elif self._is_stream and progress.marks == [Mark()] and self._previous.finished:
+            # The same point, and it holds the states of persistent workers' streams.
+            progress = dataclasses.replace(self._previous, stream_state=progress.stream_state)
         return state.dump(progress, self._settings())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -147,8 +150,6 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             ValueError: if the state is from another kind of loader, or cannot be resumed exactly.
         """
         progress = state.load(state_dict, self._settings())
-        if progress.finished and all(mark.state is None for mark in progress.marks):
-            progress.marks, progress.turn = [Mark()], 0
         if 1 < len(progress.marks) != self.num_workers:
             raise ValueError(
                 f"cannot resume exactly: the stream split itself over {len(progress.marks)} "
@@ -156,17 +157,17 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             )
         began = progress.key is not None
         order = self._order().resume(progress) if began and not self._is_stream else None
+        if progress.stream_state is not None:
+            # At once, so that what the user sets before the next epoch stays set.
+            self.dataset.load_state_dict(copy.deepcopy(progress.stream_state))
         self._progress = self._previous = progress
+        self._resumed = progress, order
         if progress.finished:
-            upcoming = progress.following()
-            if self.num_workers:
-                upcoming.marks = [Mark(state=mark.state) for mark in progress.marks]
-            elif (own := progress.marks[0].state) is not None:
-                # At once, so that what the user sets before the next epoch stays set.
-                self.dataset.load_state_dict(copy.deepcopy(own))
-            self._resumed = upcoming, None
-        else:
-            self._resumed = progress, order
+            self._resumed = progress.following(), None
+            self._resumed[0].marks = [Mark(state=mark.state) for mark in progress.marks]
+
+    def _stream_state(self) -> Any:
+        return copy.deepcopy(self.dataset.state_dict()) if has_state(self.dataset) else None
 
     def _order(self) -> Order:
         if self.batch_sampler is not None:
@@ -191,7 +192,10 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def _begin_epoch(self) -> tuple[Progress, Batches | None]:
         progress, order = self._resumed or (self._progress.following(), None)
         if progress.key is None:
-            order = None if self._is_stream else self._order().begin(progress)
+            if self._is_stream:
+                progress.stream_state = self._stream_state()
+            else:
+                order = self._order().begin(progress)
             progress.key = _epoch_key(progress, self.num_workers)
         elif progress.seed is None:
             _epoch_key(progress, self.num_workers)  # draws what the unbroken run drew
@@ -221,12 +225,19 @@ class _EpochIterator:
     def __init__(self, read: Callable[[], Any], loader: Any) -> None:
         self._read = read
         self._loader = loader
+        self._failed = False
 
     def __iter__(self) -> _EpochIterator:
         return self
 
     def __next__(self) -> Any:
-        return self._read()
+        if self._failed:  # a StopIteration would say that every sample has arrived
+            raise RuntimeError("this epoch ended in an error; call iter(loader) for a new one")
+        try:
+            return self._read()
+        except BaseException as error:
+            self._failed = not isinstance(error, StopIteration)
+            raise
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -10,7 +10,8 @@ from typing import Any, cast
 import numpy as np
 
 from .._paddle import paddle
-from .fingerprint import fingerprint
+from .datasets import has_state
+from .fingerprint import of_indices
 from .paddle_private import samples_per_batch
 from .seeds import derive, get_numpy_state, seed_globals, sparing_globals
 from .state import Progress
@@ -121,7 +122,7 @@ class Order:
             indices = indices.tolist() if hasattr(indices, "tolist") else list(indices)
             # Its epoch fixes a distributed order, and one rank's state must serve all ranks.
             if not self._distributed:
-                checksum = fingerprint(indices, checksum)
+                checksum = of_indices(indices, checksum)
             yield indices, checksum
 
 
@@ -129,7 +130,7 @@ def _save(sampler: Any) -> dict[str, Any]:
     saved: dict[str, Any] = {}
     if isinstance(getattr(sampler, "epoch", None), (int, np.integer)):
         saved["epoch"] = int(sampler.epoch)
-    if hasattr(sampler, "state_dict") and hasattr(sampler, "load_state_dict"):
+    if has_state(sampler):
         saved["state"] = copy.deepcopy(sampler.state_dict())
     return saved
 

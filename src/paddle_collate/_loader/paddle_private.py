@@ -24,6 +24,11 @@ def samples_per_batch(batch_sampler: Any) -> int:
     return int(batch_sampler.batch_size * batch_sampler._acc_steps)
 
 
+def cpu_generator() -> Any:
+    """In Paddle 3.0, `set_rng_state` fails if it is given a device."""
+    return paddle().base.core.default_cpu_generator()
+
+
 def profiled(read: Callable[[], Any], dataset: object) -> Callable[[], Any]:
     """`read`, with its time reported to Paddle's profiler as the reader's cost."""
     timer = _timer.benchmark()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import hashlib
 import io
 import pickle
 from collections.abc import Callable
@@ -38,6 +39,14 @@ def _rebuild_tensor(array: Array, stop_gradient: bool) -> Tensor:
 
 
 REDUCERS: dict[Any, Any] = {np.ndarray: _reduce_array, paddle().Tensor: _reduce_tensor}
+
+
+def digest(value: object) -> bytes | None:
+    """A hash of all of `value`, to compare within one run; None if it does not pickle."""
+    try:
+        return hashlib.sha1(dumps(value, lambda _: True), usedforsecurity=False).digest()
+    except Exception:
+        return None
 
 
 def dumps(value: object, in_band: Callable[[pickle.PickleBuffer], bool]) -> memoryview:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import queue
+import re
 import threading
 import time
 import weakref
@@ -171,7 +172,7 @@ class AdaptiveRunner(ThreadRunner):
             result = _fetch_here(self._fetcher, self._held[0])
         except Exception as error:
             # sqlite3, for one, refuses a connection that another thread opened, and says so.
-            if "thread" not in str(error).lower():
+            if not re.search("(same|another|different) thread", str(error)):
                 raise
             self._bound_to_thread = True
             self._hand_over()

@@ -11,12 +11,16 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .fetch import Result
+from .fetch import Reading
 from .order import Batches
 from .runner import Runner
 from .state import Mark, Progress
 
 Deliver = Callable[[Any], Any]
+_HOW_TO_SPLIT = (
+    "To use all workers, yield only each one's share, by paddle.io.get_worker_info().id and "
+    ".num_workers, in __iter__ or through a worker_init_fn."
+)
 
 
 def indexed_batches(
@@ -58,26 +62,27 @@ class _Lanes:
     """A stream's lanes, each with `depth` requests under way once it is opened."""
 
     def __init__(self, runner: Runner, depth: int) -> None:
+        self.comparing = True  # whether batches have to come with digests
         self._runner = runner
         self._depth = depth
-        self._peeked: dict[int, Result] = {}
+        self._peeked: dict[int, Any] = {}
 
     def open(self, lanes: range) -> None:
         for _ in range(self._depth):
             for lane in lanes:
-                self._runner.submit(lane, None)
+                self._runner.submit(lane, self.comparing)
 
-    def peek(self, lane: int) -> Any:
+    def peek(self, lane: int) -> Reading:
         if lane not in self._peeked:
             self._peeked[lane] = self._runner.receive(lane)
-        return self._peeked[lane]
+        reading: Reading = self._peeked[lane][1]
+        return reading
 
-    def take(self, lane: int) -> tuple[tuple[Any, ...], Mark]:
-        held, mark, _, _ = self.peek(lane)
-        del self._peeked[lane]
-        if not mark.ended:
-            self._runner.submit(lane, None)
-        return held, mark
+    def take(self, lane: int) -> tuple[tuple[Any, ...], Reading]:
+        reading = self.peek(lane)
+        if not reading.mark.ended:
+            self._runner.submit(lane, self.comparing)
+        return self._peeked.pop(lane)[0], reading
 
 
 def streamed_batches(
@@ -87,25 +92,25 @@ def streamed_batches(
     lanes = _Lanes(runner, depth)
     lanes.open(range(len(progress.marks)))
     yield None
-    copies = 0
-    if len(progress.marks) < runner.lanes:
-        copies = _find_shares(lanes, runner.lanes, progress)
+    copies = (
+        _find_shares(lanes, runner.lanes, progress) if len(progress.marks) < runner.lanes else 0
+    )
+    lanes.comparing = copies > 0
     count = len(progress.marks)
     turns = deque((progress.turn + offset) % count for offset in range(count))
     while turns:
         lane = turns.popleft()
-        held, mark = lanes.take(lane)
-        for other in range(1, copies + 1):
-            if lanes.take(other)[1].checksum != mark.checksum:
-                raise RuntimeError(
-                    "the stream began alike in every worker, so it was taken as unsplit, but now "
-                    "it differs. Split it by paddle.io.get_worker_info().num_workers and .id."
-                )
+        held, reading = lanes.take(lane)
+        if any(lanes.take(copy)[1].digest != reading.digest for copy in range(1, copies + 1)):
+            raise RuntimeError(
+                f"the stream began alike in every worker, so it was taken as unsplit, but now it "
+                f"differs. {_HOW_TO_SPLIT}"
+            )
         ready = list(map(deliver, held) if deliver else held)
         del held
-        if not mark.ended:
+        if not reading.mark.ended:
             turns.append(lane)
-        progress.marks[lane], progress.turn = mark, (lane + 1) % count
+        progress.marks[lane], progress.turn = reading.mark, (lane + 1) % count
         if ready:
             progress.batches += 1
             yield ready.pop()
@@ -117,28 +122,28 @@ def _find_shares(lanes: _Lanes, count: int, progress: Progress) -> int:
     Only lane 0 has read so far, in case the workers share one source, such as a queue.
     Returns how many other lanes read copies of its samples, which must stay copies.
     """
-    _, mark, sharing, _ = lanes.peek(0)
-    if sharing is None:  # the stream had ended before the epoch was resumed
+    first = lanes.peek(0)
+    if first.sharing is None:  # the stream had ended before the epoch was resumed
         return 0
-    if sharing != "whole":
-        lanes.open(range(1, count))
-    if sharing == "split" or (
-        sharing == "unclear"
-        and any(lanes.peek(lane)[1].checksum != mark.checksum for lane in range(1, count))
-    ):
-        if progress.marks != [Mark()]:
-            raise RuntimeError(
-                f"cannot resume exactly: the state is from one reader of the stream, but with "
-                f"num_workers={count} the stream splits itself. Resume with the earlier number."
-            )
-        # A persistent worker's copy of the stream has a state before its first batch arrives.
-        stateful = mark.state is not None
-        progress.marks = [Mark(state=lanes.peek(i)[3] if stateful else None) for i in range(count)]
-        return 0
-    warnings.warn(
-        f"This IterableDataset does not split itself, so its samples come from one of the {count} "
-        "workers. To use them all, yield only each worker's share, by "
-        "paddle.io.get_worker_info().id and .num_workers, in __iter__ or in a worker_init_fn.",
-        stacklevel=6,
-    )
-    return 0 if sharing == "whole" else count - 1
+    others = range(1, 1 if first.sharing == "whole" else count)
+    lanes.open(others)
+    alike = first.digest and all(lanes.peek(lane).digest == first.digest for lane in others)
+    if alike or not others:
+        _warn(f"does not split itself, so its samples come from one of the {count} workers")
+        return len(others)
+    if progress.marks != [Mark()]:
+        raise RuntimeError(
+            f"cannot resume exactly: the state is from one reader of the stream, but with "
+            f"num_workers={count} the stream splits itself. Resume with the earlier number."
+        )
+    if first.sharing == "unlikely":
+        _warn("differs by worker and is taken as split. If it is not, its samples repeat")
+    # A persistent worker's copy of the stream has a state before its first batch arrives.
+    stateful = first.mark.state is not None
+    states = [lanes.peek(lane).initial_state if stateful else None for lane in range(count)]
+    progress.marks = [Mark(state=state) for state in states]
+    return 0
+
+
+def _warn(problem: str) -> None:
+    warnings.warn(f"This IterableDataset {problem}. {_HOW_TO_SPLIT}", stacklevel=7)

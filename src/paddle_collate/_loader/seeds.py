@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._paddle import paddle
+from .paddle_private import cpu_generator
 
 _T = TypeVar("_T")
 
@@ -33,14 +34,16 @@ def sparing_globals(work: Callable[[], _T]) -> _T:
     """Do `work`, which may seed the global generators, and leave them as they were."""
     library = paddle()
     python_state, numpy_state = random.getstate(), get_numpy_state()
-    states = {device: library.get_rng_state(device) for device in {"cpu", library.get_device()}}
+    cpu_state = cpu_generator().get_state()
+    device_state = None if library.get_device() == "cpu" else library.get_rng_state()
     try:
         return work()
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
-        for device, state in states.items():
-            library.set_rng_state(state, device)
+        cpu_generator().set_state(cpu_state)
+        if device_state is not None:
+            library.set_rng_state(device_state)
 
 
 def get_numpy_state() -> Any:

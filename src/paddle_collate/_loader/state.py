@@ -41,6 +41,7 @@ class Progress:
     # A stream has one mark, or one per worker if it splits itself.
     marks: list[Mark] = field(default_factory=lambda: [Mark()])
     turn: int = 0
+    stream_state: Any = None  # of the loader's own copy of the stream, as the epoch began
 
     def following(self) -> Progress:
         return Progress(self.seed, self.epoch + (self.key is not None))

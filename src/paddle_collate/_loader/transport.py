@@ -12,6 +12,7 @@ import math
 import os
 import pickle
 import socket
+from collections import deque
 from collections.abc import Generator
 from typing import Any, TypeAlias
 
@@ -157,9 +158,10 @@ class Sender:
 class Receiver:
     """The loader's end."""
 
-    def __init__(self, connection: Any, inherited: list[SharedBlock]) -> None:
+    def __init__(self, connection: Any, inherited: list[SharedBlock], depth: int) -> None:
         self._connection = connection
-        self.blocks = {block.number: block for block in inherited}
+        self._recent: deque[list[Any]] = deque(maxlen=2 * (depth + 2))
+        self._blocks = {block.number: block for block in inherited}
         self._lent: dict[int, SharedBlock] = {}
         self._forgotten: list[int] = []
 
@@ -169,11 +171,17 @@ class Receiver:
         if created:
             self._map(created)
         received = self._open(payload), list(map(self._open, spans))
+        self._recent.append([s[0] for s in (payload, *spans) if s.__class__ is tuple])
         for number in forgotten:
-            del self.blocks[number]  # the user's arrays keep the mapping alive
+            del self._blocks[number]  # the user's arrays keep the mapping alive
             if self._lent.pop(number, None):
                 self._forgotten.append(number)
         return received
+
+    def recent_blocks(self) -> list[SharedBlock]:
+        """Those of the last few batches: as many as can be in flight, and not all ever used."""
+        numbers = {number for batch in self._recent for number in batch}
+        return [block for number, block in self._blocks.items() if number in numbers]
 
     def _map(self, created: list[tuple[int, int]]) -> None:
         with _as_socket(self._connection) as channel:
@@ -184,7 +192,7 @@ class Receiver:
             if len(descriptors) < len(created):
                 raise OSError("too many open files to receive a batch's shared memory")
             for (number, size), descriptor in zip(created, descriptors):
-                self.blocks[number] = SharedBlock(descriptor, size, number)
+                self._blocks[number] = SharedBlock(descriptor, size, number)
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -193,7 +201,7 @@ class Receiver:
         if not isinstance(span, tuple):
             return span
         number, offset, size = span
-        block = self._lent[number] = self.blocks[number]
+        block = self._lent[number] = self._blocks[number]
         data = block.data[offset : offset + size]
         return data if mapped_count() <= _MAX_MAPPED else data.copy()
 

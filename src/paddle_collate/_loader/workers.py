@@ -100,7 +100,7 @@ class _Worker:
             block.last_used = 0
         self.connection, theirs = context.Pipe()
         _connections[id(self.connection)] = self.connection
-        self.receiver = Receiver(self.connection, inherited)
+        self.receiver = Receiver(self.connection, inherited, depth)
         self.pending = 0
         self._message_limit = _PIPE_BYTES // (depth + 2) - _MESSAGE_OVERHEAD
         self._postman: _Postman | None = None
@@ -227,7 +227,7 @@ class ProcessRunner:
 
     def end(self, grace: float) -> None:
         if not self._persistent:
-            self._spare = [list(worker.receiver.blocks.values()) for worker in self._workers]
+            self._spare = [worker.receiver.recent_blocks() for worker in self._workers]
             self.close(grace)
 
     def close(self, grace: float) -> None:
