@@ -3,7 +3,6 @@
 import gc
 import statistics
 import time
-import tracemalloc
 
 
 def race(contestants, rounds=9, seconds=0.02):
@@ -25,21 +24,6 @@ def _time(run, calls):
     for _ in range(calls):
         run()
     return (time.perf_counter() - start) / calls
-
-
-def peak_over_output(run):
-    """The peak of traced memory over what the result holds. Needs an empty pool."""
-    tracemalloc.start()
-    result = run()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak / _bytes_in(result)
-
-
-def _bytes_in(batch):
-    if isinstance(batch, (dict, list, tuple)):
-        return sum(map(_bytes_in, batch.values() if isinstance(batch, dict) else batch))
-    return batch.nbytes
 
 
 def duration(seconds):

@@ -1,5 +1,6 @@
 """Whole epochs of DataLoader beside Paddle's, torch's and SPDL's, each on a new loader."""
 
+import functools
 import io
 import logging
 import statistics
@@ -159,3 +160,22 @@ def restart():
         waits.append(time.perf_counter() - start)
         drain(batches)
     return f"A persistent epoch gives its first batch after {duration(statistics.median(waits))}."
+
+
+def seeding():
+    """What `seed=` costs; a seed makes every batch reseed the three global generators."""
+    table = Table(["ours", "without a seed"], {"speed-up": ["without a seed"]})
+    cases = {
+        "feature rows": (labelled(4096, floats, 32), 256, 800),
+        "224×224 images": (labelled(256, floats, 3, 224, 224), 32, 150),
+    }
+    for case, (samples, size, batches) in cases.items():
+        data = Cycled(samples, size * batches)
+        for workers in (0, 2):
+            new = functools.partial(DataLoader, data, batch_size=size, num_workers=workers)
+            contestants = {
+                "ours": lambda new=new: drain(new(seed=0)),
+                "without a seed": lambda new=new: drain(new()),
+            }
+            table.add(f"{case}, {workers} workers", race(contestants, 7))
+    return table

@@ -1,6 +1,6 @@
 """Train data-parallel on the UCI digits.
 
-python -m paddle.distributed.launch --nproc_per_node 2 -m examples.distributed
+PYTHONPATH=. python -m paddle.distributed.launch --nproc_per_node 2 examples/distributed.py
 """
 
 from typing import Any, cast

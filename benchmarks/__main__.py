@@ -1,0 +1,44 @@
+"""Run the benchmarks. With --write, put their tables and the chart in the docs."""
+
+import argparse
+import re
+from pathlib import Path
+
+from . import chart, collate, command, declared, loader, scaling
+
+DOCS = Path(__file__).parent.parent / "docs"
+SUITES = {
+    "collate": collate.collate,
+    "decollate": collate.decollate,
+    "padding": declared.padding,
+    "regular": declared.regular,
+    "two_workers": loader.two_workers,
+    "no_workers": loader.no_workers,
+    "jpeg": loader.jpeg,
+    "restart": loader.restart,
+    "seeding": loader.seeding,
+    "scaling": scaling.table,
+    "inspect": command.inspect,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of: {', '.join(SUITES)}")
+parser.add_argument("--write", action="store_true")
+options = parser.parse_args()
+if unknown := set(options.suites) - SUITES.keys():
+    parser.error(f"no such suite: {', '.join(unknown)}")
+
+results, texts = {}, {}
+for name in options.suites or SUITES:
+    print(f"\n## {name}", flush=True)
+    result = results[name] = SUITES[name]()
+    texts[name] = result if isinstance(result, str) else result.markdown()
+    print(texts[name].splitlines()[-1])
+
+if options.write:
+    page = (DOCS / "benchmarks.md").read_text("utf-8")
+    for name, text in texts.items():
+        page = re.sub(f"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n{text}\n\2", page)
+    (DOCS / "benchmarks.md").write_text(page, "utf-8")
+    if chart.PANELS.keys() <= results.keys():
+        chart.draw(results, DOCS / "speed.png")

@@ -1,0 +1,159 @@
+"""Every entry point at a batch of 2, 48 and 480, on shapes that the other tables do not hold."""
+
+import contextlib
+from typing import Annotated, NamedTuple
+
+import monai.data
+import numpy as np
+import paddle
+import torch
+from numpy.typing import NDArray
+from paddle.io.dataloader import collate as stock
+
+from paddle_collate import (
+    CollateError,
+    Collator,
+    Concat,
+    DataLoader,
+    Mask,
+    Offsets,
+    Pad,
+    decollate_batch,
+    default_collate_fn,
+    default_convert_fn,
+)
+
+from .collate import converted
+from .data import floats, pad_loop, rng
+from .harness import duration, race
+from .loader import Cycled, drain
+
+SIZES = (2, 48, 480)
+FLOATS = NDArray[np.float32]
+
+
+class Step(NamedTuple):
+    state: object
+    action: object
+    reward: object
+    done: object
+
+
+class Frames(NamedTuple):
+    frames: Annotated[FLOATS, Pad()]
+    mask: Annotated[NDArray[np.bool_], Mask("frames")]
+
+
+class Graphs(NamedTuple):
+    nodes: Annotated[FLOATS, Concat()]
+    edges: Annotated[NDArray[np.int64], Concat(axis=1, shift_by="nodes")]
+    offsets: Annotated[NDArray[np.int64], Offsets("nodes")]
+
+
+def steps(count):
+    return [Step(floats(4, 21), np.int32(i), np.float32(0.5), i % 2 == 0) for i in range(count)]
+
+
+def frames(count):
+    return [(floats(n, 40),) for n in rng.integers(20, 90, count)]
+
+
+def default(count):
+    samples = steps(count)
+    return lambda: default_collate_fn(samples), lambda: stock.default_collate_fn(samples)
+
+
+def tensors(count):
+    samples = [paddle.rand([3, 40, 40]) for _ in range(count)]
+    return lambda: default_collate_fn(samples), lambda: stock.default_collate_fn(samples)
+
+
+def failure(count):
+    samples = steps(count)
+    samples[-1] = samples[-1]._replace(state=floats(4, 22))
+
+    def refused(collate):
+        with contextlib.suppress(CollateError, ValueError):
+            collate(samples)
+
+    return lambda: refused(default_collate_fn), lambda: refused(stock.default_collate_fn)
+
+
+def convert(count):
+    sample = {f"field {i}": (floats(3), i) for i in range(count)}
+    return lambda: default_convert_fn(sample), lambda: stock.default_convert_fn(sample)
+
+
+def decollate(count):
+    batch = stock.default_collate_fn(steps(count))
+    ours, theirs = converted(batch, paddle.to_tensor), converted(batch, torch.tensor)
+    return lambda: decollate_batch(ours), lambda: monai.data.decollate_batch(theirs)
+
+
+def pad(count):
+    samples, collator = frames(count), Collator(Frames)
+
+    def by_hand():
+        rows = [sample[0] for sample in samples]
+        padded = pad_loop(rows, np.float32)
+        return padded, np.arange(padded.shape[1]) < np.array([len(row) for row in rows])[:, None]
+
+    return lambda: collator(samples), by_hand
+
+
+def concat(count):
+    samples = [(floats(n, 9), rng.integers(0, n, (2, 2 * n))) for n in rng.integers(9, 40, count)]
+    collator = Collator(Graphs)
+
+    def by_hand():
+        offsets = np.cumsum([0, *(len(nodes) for nodes, _ in samples)])
+        edges = np.concatenate([e + start for (_, e), start in zip(samples, offsets)], axis=1)
+        return np.concatenate([nodes for nodes, _ in samples]), edges, offsets
+
+    return lambda: collator(samples), by_hand
+
+
+def unpad(count):
+    collator = Collator(Frames)
+    batch = collator(frames(count))
+
+    def by_hand():
+        return [Frames(row[:n], None) for row, n in zip(batch.frames, batch.mask.sum(1).tolist())]
+
+    return lambda: collator.decollate(batch), by_hand
+
+
+def epoch(workers):
+    def contestants(count):
+        data = Cycled(steps(999), 200 * count)
+        options = {"batch_size": count, "num_workers": workers, "shuffle": True}
+        return (
+            lambda: drain(DataLoader(data, **options)),
+            lambda: drain(paddle.io.DataLoader(data, **options)),
+        )
+
+    return contestants
+
+
+def table():
+    entries = {
+        "`default_collate_fn`, named tuples | Paddle": default,
+        "`default_collate_fn`, 3×40×40 Tensors | Paddle": tensors,
+        "`default_collate_fn`, the last sample is odd | Paddle": failure,
+        "`default_convert_fn`, that many fields | Paddle": convert,
+        "`decollate_batch` | MONAI": decollate,
+        "`Collator`, padded frames and mask | NumPy loop": pad,
+        "`Collator`, graphs | NumPy loop": concat,
+        "`Collator.decollate` | NumPy loop": unpad,
+        "`DataLoader`, 200 batches, no workers | Paddle": epoch(0),
+        "`DataLoader`, 200 batches, 2 workers | Paddle": epoch(2),
+    }
+    lines = [f"| Entry point | Peer | {' | '.join(map(str, SIZES))} |", "|---|---|--:|--:|--:|"]
+    for name, contestants in entries.items():
+        cells = []
+        for size in SIZES:
+            times = race(dict(zip(("ours", "peer"), contestants(size))), rounds=5)
+            cells.append(f"{duration(times['ours'])}, {times['peer'] / times['ours']:.2f}x")
+        lines.append(f"| {name} | {' | '.join(cells)} |")
+        print(lines[-1], flush=True)
+    return "\n".join(lines)
