@@ -88,12 +88,12 @@ class Splitter:
         if len(lengths) < len(columns):
             count = max(lengths)
             columns = [
-                self._repeated(part, count) if column is None else column
+                self.repeated(part, count) if column is None else column
                 for part, column in zip(parts, columns)
             ]
         return zip_longest(*columns, fillvalue=self._fill_value) if self._pad else zip(*columns)
 
-    def _repeated(self, value: Any, count: int) -> list[Any]:
+    def repeated(self, value: Any, count: int) -> list[Any]:
         if kind_of(value) in CONTAINERS:
             return [self.whole(value) for _ in range(count)]
         return [self.whole(value)] * count

@@ -11,6 +11,7 @@ import pytest
 from numpy.typing import NDArray
 
 from paddle_collate import Collator, Concat, Pad, _memory, default_collate_fn
+from support import refusal
 
 
 def large(value, size=100_000):
@@ -102,3 +103,14 @@ def test_peak_memory_is_the_output_and_a_tenth(collate, make):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert batch.nbytes <= peak <= 1.1 * batch.nbytes
+
+
+@pytest.mark.parametrize("position", [0, 15])
+def test_a_copy_shared_with_a_thread_checks_both_ends(position):
+    samples = [np.full(300_000, i, np.float64) for i in range(16)]
+    for _ in range(5):
+        assert (default_collate_fn(samples)[:, -1] == np.arange(16)).all()
+    samples[position] = np.full(300_000, 1e300)
+    assert refusal(Collator(FLOAT32), samples).sample == position
+    samples[position] = np.ones((300_000, 1))
+    assert refusal(default_collate_fn, samples).sample == position

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -136,7 +137,7 @@ class Padded(Field):
         parts = real_parts(Extent(axes, sizes, lengths, self.padder.left))
         if borrowed and not self._only_padding_outside(value, parts):
             return rows_of(value, True)  # the other field's lengths are not this one's
-        return [row[part] for row, part in zip(rows_of(value, True), parts)]
+        return list(map(getitem, rows_of(value, True), parts))
 
     def _true_lengths(self, axes: list[int], lookup: Lookup) -> list[list[int]] | None:
         if self.lengths is not None and (lengths := lookup(self.lengths)) is not None:
@@ -144,6 +145,8 @@ class Padded(Field):
             return by_axis
         if self.mask is None or (mask := lookup(self.mask)) is None:
             return None
+        if mask.ndim == 2:
+            return [mask.astype(bool, copy=False).sum(1).tolist()]
         counts = [
             np.count_nonzero(mask.any(tuple({*range(1, mask.ndim)} - {axis})), axis=1).tolist()
             for axis in range(1, mask.ndim)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from operator import countOf
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
@@ -151,14 +152,18 @@ class Record(Field):
         if kind not in CONTAINERS:
             raise CollateTypeError(f"the batch {describe(value)}", "Pass what the collator made.")
         fields = {slot.name: slot.field for slot in self.slots}
-        parts = parts_of(value, kind)
-        rows = _split_parts(parts, fields, lookup)
-        if rows is None or self.form == "dict":
-            return rows
+        columns = _split_parts(parts_of(value, kind), fields, lookup)
+        if columns is None:
+            return None
         if self.form == "tuple":
-            return [tuple(row.values()) for row in rows]
-        # A class cannot do without its mask fields, so they hold None.
-        return [build_record(self.cls, dict.fromkeys(field_names(self.cls)) | row) for row in rows]
+            return list(zip(*columns.values()))
+        if self.form == "class":  # it cannot do without its mask fields, so they hold None
+            columns = dict.fromkeys(field_names(self.cls), repeat(None)) | columns
+        rows = zip(*columns.values())
+        if self.form == "class" and tuple in self.cls.__mro__:
+            return list(map(self.cls._make, rows))
+        samples = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
+        return samples if self.form == "dict" else [build_record(self.cls, s) for s in samples]
 
 
 @dataclass
@@ -238,7 +243,7 @@ def _same_containers(samples: Sequence[Any]) -> Sequence[dict[Any, Any]]:
 
 def _split_parts(
     parts: dict[Any, Any], fields: dict[Any, Field], lookup: Lookup
-) -> list[dict[Any, Any]] | None:
+) -> dict[Any, Iterable[Any]] | None:
     """Fields that were added to the batch, such as predictions, split by the default rules."""
     columns: dict[Any, list[Any] | None] = {}
     for name, part in parts.items():
@@ -254,8 +259,8 @@ def _split_parts(
         return None
     if len(set(counts.values())) > 1:
         raise CollateValueError(f"the fields have different numbers of samples: {brief(counts)}")
-    whole = Splitter(None, True, True, None).whole
-    return [
-        {name: whole(parts[name]) if c is None else c[row] for name, c in columns.items()}
-        for row in range(max(counts.values()))
-    ]
+    count, splitter = max(counts.values()), Splitter(None, True, True, None)
+    return {
+        name: splitter.repeated(parts[name], count) if column is None else column
+        for name, column in columns.items()
+    }

@@ -234,7 +234,9 @@ def real_parts(extent: Extent) -> list[tuple[slice, ...]]:
     """For each sample, the index of its real values within its padded row."""
     slices = [[slice(None)] * len(extent.lengths[0])] * (max(extent.axes) + 1)
     for axis, size, lengths in zip(extent.axes, extent.sizes, extent.lengths):
-        slices[axis] = [slice(size - n, size) if extent.left else slice(0, n) for n in lengths]
+        # Lengths recur, and a slice takes longer to make than to look up.
+        of = {n: slice(size - n, size) if extent.left else slice(0, n) for n in set(lengths)}
+        slices[axis] = list(map(of.__getitem__, lengths))
     return list(zip(*slices))
 
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
+import functools
 import multiprocessing
 import os
 import queue
+import threading
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -13,45 +17,75 @@ import numpy as np
 
 from .._memory import LARGE, Array
 
-# Below this, starting the thread costs more than it saves.
+# Below this, waking the thread costs more than it saves.
 WORTH_A_THREAD = 12 << 20
 _PIECES = 8
+_LINGER_SECONDS = 0.5
+
+
+class _Helper:
+    """A thread that stays while jobs keep coming. A job may be run late, or never."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._running = threading.Lock()
+
+    def offer(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+        if self._running.acquire(blocking=False):
+            with contextlib.suppress(RuntimeError):  # no thread to be had
+                _thread.start_new_thread(self._run, ())  # threading would wait for it to start
+
+    def _run(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._jobs.get(timeout=_LINGER_SECONDS)()
+        self._running.release()
+
+
+@functools.lru_cache(maxsize=1)
+def _helper_of(process: int) -> _Helper | None:
+    # A loader's workers, ours or Paddle's, are daemons, and the cores are theirs already.
+    spare_core = (os.cpu_count() or 1) > 1 and not multiprocessing.current_process().daemon
+    return _Helper() if spare_core else None
 
 
 def fill_rows(out: Array, fill: Callable[[slice], object]) -> None:
     """Call `fill` on slices of `out`'s first axis that together cover it."""
     count = len(out)
-    if out.nbytes < max(WORTH_A_THREAD, LARGE * count) or not _has_spare_core():
+    if out.nbytes < max(WORTH_A_THREAD, LARGE * count) or not (helper := _helper_of(os.getpid())):
         fill(slice(None))
         return
+    # The two threads work towards each other, so one that is held up takes fewer pieces.
     step = -(-count // _PIECES)
-    starts = iter(range(0, count, step))  # shared, so a thread that is held up takes fewer
+    pieces = deque(functools.partial(fill, slice(i, i + step)) for i in range(0, count, step))
     on_float_errors: Any = np.geterr()  # a setting of each thread
-    outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-
-    def work() -> None:
-        for start in starts:
-            fill(slice(start, start + step))
+    failures: list[Exception] = []
+    helping = threading.Lock()
 
     def help_out() -> None:
-        try:
-            with np.errstate(**on_float_errors):
-                work()
-        except BaseException as error:
-            outcome.put(error)
-        else:
-            outcome.put(None)
+        with helping, np.errstate(**on_float_errors):
+            try:
+                _work(pieces.pop)
+            except Exception as error:
+                failures.append(error)
 
-    # threading would wait for the thread to start, and the two would then share one core.
-    _thread.start_new_thread(help_out, ())
+    helper.offer(help_out)
     try:
-        work()
+        _work(pieces.popleft)
+        with helping:
+            if failures:
+                raise failures.pop()
     finally:
-        failure = outcome.get()
-    if failure:
-        raise failure
+        pieces.clear()
+        with helping:
+            failures.clear()  # a traceback would keep `out` in use
 
 
-def _has_spare_core() -> bool:
-    # A loader's workers, ours or Paddle's, are daemons, and the cores are theirs already.
-    return (os.cpu_count() or 1) > 1 and not multiprocessing.current_process().daemon
+def _work(take: Callable[[], Callable[[], object]]) -> None:
+    while True:
+        try:
+            piece = take()
+        except IndexError:
+            return
+        piece()
