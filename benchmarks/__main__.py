@@ -35,10 +35,16 @@ for name in options.suites or SUITES:
     texts[name] = result if isinstance(result, str) else result.markdown()
     print(texts[name].splitlines()[-1])
 
-if options.write:
-    page = (DOCS / "benchmarks.md").read_text("utf-8")
-    for name, text in texts.items():
+
+def rewrite(path, sections):
+    page = path.read_text("utf-8")
+    for name, text in sections.items():
         page = re.sub(f"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n{text}\n\2", page)
-    (DOCS / "benchmarks.md").write_text(page, "utf-8")
+    path.write_text(page, "utf-8")
+
+
+if options.write:
+    rewrite(DOCS / "benchmarks.md", texts)
     if chart.PANELS.keys() <= results.keys():
         chart.draw(results, DOCS / "speed.png")
+        rewrite(DOCS.parent / "README.md", {"headline": chart.headline(results)})

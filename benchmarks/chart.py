@@ -1,4 +1,4 @@
-"""The README's chart: every case's speed-up over its fastest peer, losses included."""
+"""The README's figures and chart: every case's speed-up over its fastest peer, losses included."""
 
 import matplotlib.pyplot as plt
 
@@ -10,6 +10,18 @@ PANELS = {
 }
 
 
+def headline(results):
+    rows = [
+        f"| {title} | {results[name].mean(ratio):.2f}x | {_rival(peers)} |"
+        for name, (title, ratio, peers) in PANELS.items()
+    ]
+    return "\n".join(["| | Speed | Over |", "|---|--:|---|", *rows])
+
+
+def _rival(peers):
+    return f"the fastest of {peers}" if "," in peers else peers
+
+
 def draw(results, path):
     figure, grid = plt.subplots(2, 2, figsize=(12, 7.2), height_ratios=(11, 14), layout="tight")
     for axes, (name, (title, ratio, peers)) in zip(grid.flat, PANELS.items()):
@@ -17,9 +29,9 @@ def draw(results, path):
         colours = ["#2563a8" if value >= 1 else "#c9622b" for value in speedups.values()]
         bars = axes.barh(list(speedups), list(speedups.values()), 0.7, color=colours)
         axes.bar_label(bars, fmt="%.2fx", padding=3, bbox={"color": "white", "pad": 0})
-        axes.axvline(1, color="#444444", linewidth=0.8)
+        axes.axvline(1, color="#444444", linewidth=0.8, zorder=0)
         axes.set_title(f"{title}: {results[name].mean(ratio):.2f}x", loc="left", weight="bold")
-        axes.set_xlabel(f"speed over {'the fastest of ' * (',' in peers)}{peers}")
+        axes.set_xlabel(f"speed over {_rival(peers)}")
         axes.set_xlim(0, 1.2 * max(speedups.values()))
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)

@@ -20,7 +20,7 @@ from .._errors import (
 )
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType, empty
-from .._paddle import Tensor, complex_dtypes, is_tensor_class, needs_paddle_ops, paddle
+from .._paddle import Tensor, complex_dtypes, is_tensor_class, needs_paddle_ops, paddle, to_tensor
 from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .threads import fill_rows
@@ -30,8 +30,8 @@ ROWS = (list, tuple)
 
 _MAX_RANK = 31  # NumPy 1 stops at 32 axes
 # From here on, page faults cost paddle.stack more than a trip through reused memory costs us.
-_LARGE_TENSOR_BATCH = 2 << 20  # elements
-_LARGE_TENSOR = 4 << 10
+_LARGE_TENSOR_BATCH = 4 << 20  # elements
+_LARGE_TENSOR = 32 << 10
 _SMALL_ARRAY = 8 << 10  # bytes
 _SMALL_BATCH = 1 << 20
 
@@ -88,8 +88,10 @@ def stack_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """`stack` for samples that are all Tensors."""
     size = math.prod(tensors[0].shape)  # its own .size takes 3 µs
     large = size >= _LARGE_TENSOR and size * len(tensors) >= _LARGE_TENSOR_BATCH
+    if large and not any(map(needs_paddle_ops, tensors)):
+        return to_tensor(stack_arrays(list(map(np.from_dlpack, tensors))))
     # Paddle refuses dtypes and shapes that differ, unless they are complex or hold no values.
-    if size and (not large or needs_paddle_ops(tensors[0])):
+    if size:
         try:
             batch = paddle().stack(tensors)
             if batch.dtype not in complex_dtypes():
