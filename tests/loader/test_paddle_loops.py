@@ -146,5 +146,6 @@ def test_two_ranks(tmp_path):
         assert len(np.unique(numbers)) == numbers.size
     assert ranks[0]["weights"] == ranks[1]["weights"]
     assert ranks[0]["weights"][0] != new_model().parameters()[0].numpy().ravel().tolist()
-    # shard_dataloader keeps our loader only if its sampler is a distributed one already.
-    assert ranks[1]["sharded"] == [[False, [2, 3]], [True, [2, 3]]]
+    # shard_dataloader keeps our loader only if its sampler is a distributed one; in 3.0, never.
+    kept = [False, [1]] if paddle.__version__.startswith("3.0.") else [True, [2, 3]]
+    assert ranks[1]["sharded"] == [[False, [2, 3]], kept]

@@ -51,9 +51,6 @@ class Engine:
     def __init__(self) -> None:
         self._idle: list[tuple[Plan, object, Runner]] = []
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, ()  # a copy of a loader starts its own workers
-
     def run(
         self,
         plan: Plan,
