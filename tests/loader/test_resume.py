@@ -94,6 +94,25 @@ class Counting(paddle.io.IterableDataset):
         self.state = state
 
 
+class Restarting(paddle.io.IterableDataset):
+    """Begins anew in each epoch, unless it has just been given a state."""
+
+    def __init__(self, length=20):
+        self.length, self.position, self.skip = length, 0, 0
+
+    def __iter__(self):
+        self.position, self.skip = self.skip, 0
+        for value in share_of(range(self.length))[self.position :]:
+            self.position += 1
+            yield draw(value)
+
+    def state_dict(self):
+        return {"position": self.position}
+
+    def load_state_dict(self, state):
+        self.skip = state["position"]
+
+
 def distributed(rank=1):
     return DistributedBatchSampler(range(20), 2, num_replicas=2, rank=rank, shuffle=True)
 
@@ -111,6 +130,11 @@ SETUPS = {
     "whole stream": (lambda: {"dataset": shuffled()}, 0, 2),
     "whole stream, fewer workers": (lambda: {"dataset": shuffled()}, 2, 0),
     "split stream": (lambda: {"dataset": Stream(lambda: map(draw, share_of(range(20))))}, 3, 3),
+    "restarting": (lambda: {"dataset": Restarting()}, 0, 0),
+    "restarting, full last batch": (lambda: {"dataset": Restarting(9)}, 0, 1),
+    "restarting, one short batch": (lambda: {"dataset": Restarting(2)}, 1, 0),
+    "restarting, split": (lambda: {"dataset": Restarting()}, 2, 2),
+    "restarting, persistent": (lambda: {"dataset": Restarting(), "persistent_workers": True}, 2, 2),
     "own state": (lambda: {"dataset": Counting()}, 0, 0),
     "own state, split": (lambda: {"dataset": Counting()}, 2, 2),
     "own state, persistent": (lambda: {"dataset": Counting(), "persistent_workers": True}, 2, 2),
@@ -157,6 +181,14 @@ def test_a_streams_own_state_is_saved_before_its_first_batch(workers):
     resumed = loader_of(Counting(), num_workers=workers)
     resumed.load_state_dict(loader_of(stream, num_workers=workers).state_dict())
     assert indices(resumed) == [17, 18, 19]
+
+
+def test_a_streams_position_is_unknown_just_after_an_abandoned_epoch():
+    loader = loader_of(Counting())
+    stopped(loader)
+    with pytest.raises(ValueError, match="abandoned epoch"):
+        loader_of(Counting()).load_state_dict(stopped(loader, 0))
+    loader_of(Counting()).load_state_dict(stopped(loader, 1))
 
 
 def test_resuming_without_a_seed():

@@ -30,6 +30,10 @@ class Plan(NamedTuple):
         """Equal if one runner serves both plans. A forked copy of a loader owns no runner."""
         return os.getpid(), tuple(map(id, self.job)), self[1:]
 
+    def keeps_dataset(self) -> bool:
+        """Whether the next epoch reads the same copies of the dataset as this one."""
+        return self.persistent or not self.num_workers
+
     def new_runner(self) -> Runner:
         job = self.job
         if self.num_workers:
@@ -56,23 +60,21 @@ class Engine:
         plan: Plan,
         progress: Progress,
         order: Batches | None,
-        rank: int,
+        epoch: Epoch,
         deliver: Deliver | None,
     ) -> Iterator[Any]:
         """Yields once when loading has started, and then the batches."""
         identity = plan.identity()
         runner = self._take_idle(identity) or plan.new_runner()
         try:
-            marks = progress.marks[:]
-            runner.begin(Epoch(progress.key or 0, rank, plan.seeded, progress.batches, marks))
+            runner.begin(epoch)
             if order is None:
                 yield from streamed_batches(runner, plan.depth, progress, deliver)
             else:
                 yield from indexed_batches(runner, plan.depth, order, progress, deliver)
             progress.finished = True
-            # Only persistent workers carry a stream's state into the next epoch.
-            carried = any(mark.state is not None for mark in progress.marks)
-            if not (carried and plan.num_workers and plan.persistent):
+            stateful = any(mark.state is not None for mark in progress.marks)
+            if not (stateful and plan.keeps_dataset()):
                 progress.marks, progress.turn = [Mark()], 0
         except GeneratorExit:
             pass

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._errors import CollateError, NothingLeftError
-from .datasets import has_state
+from .datasets import own_state, run_out
 from .fingerprint import of_excerpt
 from .pickling import digest
 from .seeds import derive, seed_globals
@@ -33,6 +33,7 @@ class Epoch(NamedTuple):
     seeded: bool  # whether every batch gets seeds of its own
     first_batch: int
     marks: Sequence[Mark]
+    carried: Sequence[Any]  # if resumed: per mark, a state just before the last epoch's end
 
 
 class Reading(NamedTuple):
@@ -40,7 +41,6 @@ class Reading(NamedTuple):
 
     mark: Mark
     sharing: Sharing | None
-    initial_state: Any  # the stream's own; only with the first batch
     digest: bytes | None  # of all the samples, if it was asked for and sharing is in doubt
 
 
@@ -77,7 +77,6 @@ class Fetcher:
         self._init = job.worker_init_fn if worker else None
         self._sharing: Sharing | None = None
         self._init_asked: set[str] = set()
-        self._initial_state: Any = None
 
     def begin(self, epoch: Epoch) -> None:
         self._epoch = epoch
@@ -98,8 +97,7 @@ class Fetcher:
         samples, mark = next(self._stream)
         in_doubt = self._sharing in ("likely", "unlikely")
         hashed = digest(samples) if task and in_doubt else None
-        reading = Reading(mark, self._sharing, self._initial_state, hashed)
-        self._initial_state = None
+        reading = Reading(mark, self._sharing, hashed)
         size = self._job.stream_batch_size or 1
         indices = range((mark.batches - 1) * size, mark.batches * size)
         shared = self._sharing not in (None, "whole")  # a position in a share is no index
@@ -129,26 +127,39 @@ class Fetcher:
                 error.locate(samples, indices)
             raise
 
+    def _restore_stream(self, start: Mark, carried: Any) -> Mark:
+        """The mark from which reading goes on; if that is before `start`, it is a replay."""
+        dataset = self._job.dataset
+        if start.state is None:
+            if carried is not None:
+                run_out(dataset, carried)
+            return start if start.ended else Mark()
+        if start.ended:
+            run_out(dataset, start.state)
+        else:
+            dataset.load_state_dict(copy.deepcopy(start.state))
+        return start
+
     def _read_stream(self) -> Iterator[tuple[list[Any], Mark]]:
         dataset, size = self._job.dataset, self._job.stream_batch_size or 1
-        marks = self._epoch.marks
-        start = marks[self._lane if len(marks) > 1 else 0]
-        stateful = has_state(dataset)
-        mark = Mark()
-        if start.state is not None:
-            dataset.load_state_dict(copy.deepcopy(start.state))
-        if start.state is not None or start.ended:
-            mark = start
-        elif stateful:
-            self._initial_state = copy.deepcopy(dataset.state_dict())
+        marks, carried = self._epoch.marks, self._epoch.carried
+        nth = self._lane if len(marks) > 1 else 0
+        start = marks[nth]
+        mark = self._restore_stream(start, carried[nth] if carried else None)
         source: Iterator[Any] | None = None
         while not mark.ended:
             self._seed(self._lane, mark.batches)
-            source = iter(dataset) if source is None else source
-            samples = list(islice(source, size))
+            state = mark.state
+            if source is None:
+                source = iter(dataset)
+                if samples := list(islice(source, 1)):
+                    state = own_state(dataset)  # in case this batch runs into the end
+                    samples += islice(source, size - 1)
+            else:
+                samples = list(islice(source, size))
             self._judge_sharing(len(marks) > 1)
             ended = len(samples) < size
-            state = copy.deepcopy(dataset.state_dict()) if stateful else None
+            state = state if ended else own_state(dataset)
             mark = Mark(mark.batches + 1, of_excerpt(samples, mark.checksum), ended, state)
             if mark.batches > start.batches:
                 yield ([] if ended and self._job.drop_last else samples), mark

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -13,16 +12,18 @@ import numpy as np
 from .._collate import default_collate_fn, default_convert_fn
 from .._paddle import paddle
 from . import state
-from .datasets import has_length, has_state, is_stream
+from .datasets import has_length, has_state, is_stream, own_state, restore_stream
 from .delivery import dynamic_delivery, static_steps
 from .engine import Engine, Plan
-from .fetch import Job
+from .fetch import Epoch, Job
 from .order import Batches, Order
 from .paddle_private import profiled
 from .seeds import derive
-from .state import Mark, Progress
+from .state import Progress
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
+# An epoch's record, its batches of indices, and the stream states that its workers start from.
+_Start = tuple[Progress, Batches | None, list[Any]]
 _StockLoader: Any = paddle().io.DataLoader
 
 
@@ -86,8 +87,8 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self._shuffle = shuffle
         self._as_tensors = collate_fn is None if as_tensors is None else as_tensors
         self._persistent = persistent_workers
-        self._progress = self._previous = Progress(None if seed is None else operator.index(seed))
-        self._resumed: tuple[Progress, Batches | None] | None = None
+        self._progress = Progress(None if seed is None else operator.index(seed))
+        self._resumed: _Start | None = None
         self._engine = Engine()
         # Paddle would turn workers off on macOS and Windows, so it is not told of them.
         super().__init__(  # pyright: ignore[reportUnknownMemberType]
@@ -120,9 +121,11 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         """Begin the next epoch, or go on with the one that `load_state_dict` restored."""
         static = not paddle().in_dynamic_mode()
         deliver = None if static else dynamic_delivery(self._as_tensors, self.places[0])
-        progress, order = self._begin_epoch()
-        plan = self._plan(progress.seed is not None)
-        batches = self._engine.run(plan, progress, order, self._rank(), deliver)
+        plan = self._plan()
+        progress, order, carried = self._begin_epoch(plan)
+        position = (progress.batches, progress.marks[:], carried)
+        epoch = Epoch(progress.key or 0, self._rank(), plan.seeded, *position)
+        batches = self._engine.run(plan, progress, order, epoch, deliver)
         next(batches)  # loading starts now, not at the first batch
         if static:
             names = None if self.return_list else [variable.name for variable in self.feed_list]
@@ -136,11 +139,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the latest iterator handed out, as plain data."""
         progress = self._progress
-        if self._is_stream and (progress.finished or progress.key is None):
-            progress = dataclasses.replace(progress, stream_state=self._stream_state())
-        elif self._is_stream and progress.marks == [Mark()] and self._previous.finished:
-            # The same point, and it holds the states of persistent workers' streams.
-            progress = dataclasses.replace(self._previous, stream_state=progress.stream_state)
+        unread = progress.key is None or (progress.finished and self.num_workers)
+        if self._is_stream and unread:
+            progress = dataclasses.replace(progress, stream_state=own_state(self.dataset))
         return state.dump(progress, self._settings())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -150,24 +151,16 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             ValueError: if the state is from another kind of loader, or cannot be resumed exactly.
         """
         progress = state.load(state_dict, self._settings())
-        if 1 < len(progress.marks) != self.num_workers:
-            raise ValueError(
-                f"cannot resume exactly: the stream split itself over {len(progress.marks)} "
-                f"workers when the state was saved, but num_workers is {self.num_workers} here."
+        order = None
+        upcoming = progress.following() if progress.finished else progress
+        if self._is_stream:
+            carried = restore_stream(
+                self.dataset, progress.stream_state, upcoming, self.num_workers
             )
-        began = progress.key is not None
-        order = self._order().resume(progress) if began and not self._is_stream else None
-        if progress.stream_state is not None:
-            # At once, so that what the user sets before the next epoch stays set.
-            self.dataset.load_state_dict(copy.deepcopy(progress.stream_state))
-        self._progress = self._previous = progress
-        self._resumed = progress, order
-        if progress.finished:
-            self._resumed = progress.following(), None
-            self._resumed[0].marks = [Mark(state=mark.state) for mark in progress.marks]
-
-    def _stream_state(self) -> Any:
-        return copy.deepcopy(self.dataset.state_dict()) if has_state(self.dataset) else None
+        else:
+            carried = []
+            order = None if progress.key is None else self._order().resume(progress)
+        self._progress, self._resumed = progress, (upcoming, order, carried)
 
     def _order(self) -> Order:
         if self.batch_sampler is not None:
@@ -189,20 +182,24 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
                 settings["batch_size"] = None
         return settings
 
-    def _begin_epoch(self) -> tuple[Progress, Batches | None]:
-        progress, order = self._resumed or (self._progress.following(), None)
+    def _begin_epoch(self, plan: Plan) -> _Start:
+        previous = self._progress
+        progress, order, carried = self._resumed or (previous.following(), None, [])
         if progress.key is None:
-            if self._is_stream:
-                progress.stream_state = self._stream_state()
-            else:
+            if not self._is_stream:
                 order = self._order().begin(progress)
+            elif has_state(self.dataset):
+                abandoned = previous.key is not None and not previous.finished
+                progress.start_unknown = abandoned and plan.keeps_dataset()
+                if self.num_workers or not (progress.carried or abandoned):
+                    progress.stream_state = own_state(self.dataset)
             progress.key = _epoch_key(progress, self.num_workers)
         elif progress.seed is None:
             _epoch_key(progress, self.num_workers)  # draws what the unbroken run drew
-        self._previous, self._progress, self._resumed = self._progress, progress, None
-        return progress, order
+        self._progress, self._resumed = progress, None
+        return progress, order, carried
 
-    def _plan(self, seeded: bool) -> Plan:
+    def _plan(self) -> Plan:
         """Read anew for each epoch, since Paddle lets users set these attributes."""
         batched = self.batch_sampler is not None
         collate = self.collate_fn
@@ -211,7 +208,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         size = (self.batch_size or 1) if self._is_stream else None
         job = Job(self.dataset, collate, batched, size, self.drop_last, self.worker_init_fn)
         options = (self.prefetch_factor, self.timeout, self.use_shared_memory, self._persistent)
-        return Plan(job, self.num_workers, *options, seeded, self._as_tensors)
+        return Plan(
+            job, self.num_workers, *options, self._progress.seed is not None, self._as_tensors
+        )
 
     def _rank(self) -> int:
         """Ranks that share a replica of the data, as under tensor parallelism, count as one."""

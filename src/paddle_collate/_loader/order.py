@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._paddle import paddle
-from .datasets import has_state
+from .datasets import has_state, own_state
 from .fingerprint import of_indices
 from .paddle_private import samples_per_batch
 from .seeds import derive, get_numpy_state, seed_globals, sparing_globals
@@ -131,7 +131,7 @@ def _save(sampler: Any) -> dict[str, Any]:
     if isinstance(getattr(sampler, "epoch", None), (int, np.integer)):
         saved["epoch"] = int(sampler.epoch)
     if has_state(sampler):
-        saved["state"] = copy.deepcopy(sampler.state_dict())
+        saved["state"] = own_state(sampler)
     return saved
 
 

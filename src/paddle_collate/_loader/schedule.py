@@ -131,17 +131,14 @@ def _find_shares(lanes: _Lanes, count: int, progress: Progress) -> int:
     if alike or not others:
         _warn(f"does not split itself, so its samples come from one of the {count} workers")
         return len(others)
-    if progress.marks != [Mark()]:
+    if progress.marks != [Mark()] or len(progress.carried) == 1:
         raise RuntimeError(
             f"cannot resume exactly: the state is from one reader of the stream, but with "
             f"num_workers={count} the stream splits itself. Resume with the earlier number."
         )
     if first.sharing == "unlikely":
         _warn("differs by worker and is taken as split. If it is not, its samples repeat")
-    # A persistent worker's copy of the stream has a state before its first batch arrives.
-    stateful = first.mark.state is not None
-    states = [lanes.peek(lane).initial_state if stateful else None for lane in range(count)]
-    progress.marks = [Mark(state=state) for state in states]
+    progress.marks = [Mark()] * count
     return 0
 
 

@@ -22,7 +22,7 @@ class Mark(NamedTuple):
     batches: int = 0
     checksum: int = 0
     ended: bool = False
-    state: Any = None  # from the stream's own state_dict
+    state: Any = None  # from the stream's own state_dict; once ended, from just before the end
 
 
 @dataclass
@@ -41,10 +41,17 @@ class Progress:
     # A stream has one mark, or one per worker if it splits itself.
     marks: list[Mark] = field(default_factory=lambda: [Mark()])
     turn: int = 0
-    stream_state: Any = None  # of the loader's own copy of the stream, as the epoch began
+    # Where a stream with a state of its own stood as the epoch began: the state of the loader's
+    # copy if that was never read, and the last states of copies that ran through the epoch before.
+    stream_state: Any = None
+    carried: list[Any] = field(default_factory=list[Any])
+    start_unknown: bool = False  # those copies were abandoned, somewhere past their marks
 
     def following(self) -> Progress:
-        return Progress(self.seed, self.epoch + (self.key is not None))
+        following = Progress(self.seed, self.epoch + (self.key is not None))
+        if self.finished and any(mark.state is not None for mark in self.marks):
+            following.carried = [mark.state for mark in self.marks]
+        return following
 
 
 def dump(progress: Progress, settings: Mapping[str, object]) -> dict[str, Any]:
