@@ -23,13 +23,13 @@ def per_sample(entries: list[Any]) -> list[Any]:
     return entries if self_evident else PerSample(entries)
 
 
-def _is_tuple(cls: type) -> bool:
+def is_tuple(cls: type) -> bool:
     return issubclass(cls, tuple)
 
 
 @functools.lru_cache(maxsize=1024)
 def field_names(cls: Any) -> tuple[str, ...]:
-    if not _is_tuple(cls):
+    if not is_tuple(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
     names: tuple[str, ...] = cls._fields
     return names
@@ -100,7 +100,7 @@ def _emptied(like: Any) -> Any:
 
 def build_record(cls: Any, parts: dict[str, Any]) -> Any:
     """Skips `__init__` and `__post_init__`, which would transform the values a second time."""
-    if _is_tuple(cls):
+    if is_tuple(cls):
         return cls._make([parts[name] for name in cls._fields])
     record: Any = object.__new__(cls)
     for name, value in parts.items():
@@ -136,7 +136,7 @@ def map_leaves(
             raise
     if keep_sequences and kind == "sequence":
         return value.__class__(parts.values())
-    if keep_sequences and kind == "record" and not _is_tuple(value.__class__):
+    if keep_sequences and kind == "record" and not is_tuple(value.__class__):
         record = copy.copy(value)  # keeps private attributes too
         for name, part in parts.items():
             object.__setattr__(record, name, part)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._containers import field_names, parts_of, rebuild
+from ._containers import field_names, is_tuple, parts_of, rebuild
 from ._errors import (
     MAX_DEPTH,
     CollateError,
@@ -62,7 +62,7 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
             return stack_tensors(samples)
         if own == "number":
             return stack(samples)
-        if own == "record" and tuple in cls.__mro__:
+        if own == "record" and is_tuple(cls):
             return cls._make(_collate_sequences(samples, None, depth, cls._fields))
 
     kind = common_kind(samples)

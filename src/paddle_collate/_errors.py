@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 MAX_DEPTH = 64
+SAME_KIND_ADVICE = "Give every sample the same kind of value, or declare the field as a list."
 
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 80
@@ -153,7 +154,7 @@ def mixed_kinds(samples: Sequence[object], kinds: Sequence[Hashable]) -> Collate
     odd, usual = odd_and_usual([None if s is None else kind for s, kind in zip(samples, kinds)])
     return MixedKindsError(
         describe(samples[odd]),
-        "Give every sample the same kind of value, or declare the field as a list.",
+        SAME_KIND_ADVICE,
         odd,
         (usual, describe(samples[usual])),
     )

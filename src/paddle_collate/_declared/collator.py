@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 from .._containers import part_of
 from .._defaults import as_samples
 from .._errors import CollateError, CollateTypeError, CollateValueError, NothingLeftError, brief
+from .._kernels.operands import values_of
 from .._memory import Array
-from .fields import Layouts, Path, as_array
+from .fields import Layouts, Path
 from .reader import read_declaration
 from .rules import Rule
 
@@ -101,7 +102,7 @@ class Collator(Generic[_BatchT_co]):
                 value = part_of(value, key)
                 if value is None:
                     return None
-            return as_array(value)
+            return values_of(value)
 
         samples = self._root.split(batch, lookup)
         if samples is None:

@@ -11,9 +11,7 @@ import numpy as np
 from typing_extensions import is_typeddict
 
 from .._errors import CollateError, CollateTypeError, brief, describe
-from .._kernels.stack import stack
 from .._kinds import classes_of, kind_of
-from .._paddle import dtype_name, to_tensor
 from .annotations import NONE, Annotation
 from .rules import Rule, Stack
 from .targets import Target, is_array_type, target_of
@@ -59,23 +57,12 @@ class Entry:
                 error.inside(0)
                 raise
         if self.target and kind in ("array", "tensor", "sequence", "number"):
-            return as_target(value, self.target)
+            return self.target.convert(value)
         raise CollateTypeError(
             f"{f'is {brief(value)}' if self.literals else describe(value)}, "
             f"but the list is declared to hold {self.name}",
             "Declare what the samples hold, or list[Any].",
         )
-
-
-def as_target(value: Any, target: Target) -> Any:
-    kind = kind_of(value)
-    if kind == "tensor" and target.form == "tensor":
-        if target.dtype is None or target.dtype.name == dtype_name(value.dtype):
-            return target.finish(value)
-    elif kind == "array" and (target.dtype is None or target.dtype == value.dtype):
-        # A Tensor in the sample's own memory would let training code write to the dataset.
-        return target.finish(to_tensor(value.copy()) if target.form == "tensor" else value)
-    return target.finish(stack([value], target.dtype)[0, ...])
 
 
 def entry_of(annotation: Annotation) -> Entry:

@@ -14,14 +14,16 @@ from .._containers import per_sample
 from .._defaults import TypeRules, collate, rule_for
 from .._errors import CollateError, CollateTypeError, CollateValueError, describe, format_path
 from .._kernels.concat import concat, shift
+from .._kernels.numbers import BOOL
+from .._kernels.operands import values_of
 from .._kernels.pad import Extent, Padder, mask_of, real_parts
 from .._kernels.stack import stack
 from .._kinds import kind_of
-from .._memory import Array, DType
+from .._memory import Array
 from .._paddle import to_array, to_tensor
 from .._split import Splitter, rows_of
-from .entries import Entry, as_target
-from .rules import Lengths, Mask, Measure, Offsets
+from .entries import Entry
+from .rules import Lengths, Mask, Measure
 from .targets import Target
 
 Path: TypeAlias = tuple[Any, ...]
@@ -29,8 +31,6 @@ Path: TypeAlias = tuple[Any, ...]
 Layouts: TypeAlias = dict[Path, Any]
 # Gives another field of the batch that is being split, as an array; None if it is absent.
 Lookup: TypeAlias = Callable[[Path], "Array | None"]
-
-_BOOL: DType = np.dtype(bool)
 
 
 class Field:
@@ -85,7 +85,7 @@ class Custom(Field):
     def conform(self, batch: Any, count: int) -> Any:
         if self.target and kind_of(batch) in ("array", "tensor"):
             try:
-                return as_target(batch, self.target)
+                return self.target.convert(batch)
             except CollateError as error:
                 error.whole("the function's result")
                 raise
@@ -154,7 +154,7 @@ class Padded(Field):
         return [counts[sorted(axes).index(axis)] for axis in axes]
 
     def _only_padding_outside(self, value: Any, parts: list[tuple[slice, ...]]) -> bool:
-        values = as_array(value)
+        values = values_of(value)
         fill = self.padder.fill(values.dtype)
         real = (values != fill) & ((values == values) | (fill == fill))  # NaN pads too
         return bool(real.sum() == sum(row[part].sum() for row, part in zip(real, parts)))
@@ -211,11 +211,9 @@ class Measured(Field):
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         layout, dtype = layout_of(self.source, layouts), self.target.dtype
         if self.rule is Mask:
-            return self.target.finish(mask_of(layout, _BOOL if dtype is None else dtype))
+            return self.target.finish(mask_of(layout, BOOL if dtype is None else dtype))
         if self.rule is Lengths:
             layout = layout.lengths[0] if len(layout.axes) == 1 else list(zip(*layout.lengths))
-        else:
-            assert self.rule is Offsets
         return self.target.finish(stack(layout, dtype))
 
 
@@ -226,7 +224,3 @@ def layout_of(path: Path, layouts: Layouts) -> Any:
             "Declare this field as optional too.",
         )
     return layouts[path]
-
-
-def as_array(value: Any) -> Array:
-    return to_array(value) if kind_of(value) == "tensor" else np.asarray(value)

@@ -23,7 +23,7 @@ from .._errors import (
     format_path,
     too_deep,
 )
-from .._kernels.casts import to_bfloat16
+from .._kernels.casts import NUMBER_KINDS, to_bfloat16
 from .._kernels.pad import Padder
 from .._kinds import kind_of_class
 from .annotations import NONE, Annotation, record_fields, unwrap
@@ -148,7 +148,7 @@ class _Reader:
             axes, multiples = rule.per_axis(rule.axis), rule.per_axis(rule.multiple_of)
             left, for_tensor = rule.side == "left", target.form == "tensor"
             padder = Padder(rule.value, axes, left, multiples, rule.truncate, for_tensor)
-            if target.dtype is not None and target.dtype.kind in "biufc":
+            if target.dtype is not None and target.dtype.kind in NUMBER_KINDS:
                 padder.fill(target.dtype)
             if target.bfloat16:
                 to_bfloat16(np.asarray(rule.value))

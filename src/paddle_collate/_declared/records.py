@@ -10,7 +10,7 @@ from operator import countOf
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
-from .._containers import build_record, field_names, parts_of, rebuild
+from .._containers import build_record, field_names, is_tuple, parts_of, rebuild
 from .._defaults import (
     TypeRules,
     as_dicts,
@@ -160,7 +160,7 @@ class Record(Field):
         if self.form == "class":  # it cannot do without its mask fields, so they hold None
             columns = dict.fromkeys(field_names(self.cls), repeat(None)) | columns
         rows = zip(*columns.values())
-        if self.form == "class" and tuple in self.cls.__mro__:
+        if self.form == "class" and is_tuple(self.cls):
             return list(map(self.cls._make, rows))
         samples = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
         return samples if self.form == "dict" else [build_record(self.cls, s) for s in samples]

@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from .._errors import CollateError, CollateTypeError, CollateValueError
-from .._kernels.casts import cast, to_bfloat16
+from .._kernels.casts import NUMBER_KINDS, cast, to_bfloat16
+from .._kernels.stack import stack
 from .._kinds import kind_of
 from .._memory import DType
-from .._paddle import TENSOR_DTYPES, is_tensor_class, tensor_dtype, to_array, to_tensor
+from .._paddle import TENSOR_DTYPES, dtype_name, is_tensor_class, tensor_dtype, to_array, to_tensor
 from .annotations import Annotation
 
 # What an abstract annotation, such as np.floating, casts to if the samples are something else.
@@ -52,10 +53,21 @@ class Target:
             )
         return np.ma.MaskedArray[Any, Any](batch) if self.form == "masked" else batch
 
+    def convert(self, value: Any) -> Any:
+        """Takes one value that no kernel made, of any dtype."""
+        kind = kind_of(value)
+        if kind == "tensor" and self.form == "tensor":
+            if self.dtype is None or self.dtype.name == dtype_name(value.dtype):
+                return self.finish(value)
+        elif kind == "array" and (self.dtype is None or self.dtype == value.dtype):
+            # A Tensor in the sample's own memory would let training code write to the dataset.
+            return self.finish(to_tensor(value.copy()) if self.form == "tensor" else value)
+        return self.finish(stack([value], self.dtype)[0, ...])
+
     def _widen(self, batch: Any) -> Any:
         candidates: tuple[Any, ...] = (*_WIDEST, *self.scalars)
         for scalar in candidates:
-            numeric = batch.dtype.kind in "biufc" and issubclass(scalar, np.number)
+            numeric = batch.dtype.kind in NUMBER_KINDS and issubclass(scalar, np.number)
             if numeric and issubclass(scalar, self.scalars):
                 return cast(batch, np.dtype(scalar))  # pyright: ignore[reportUnknownArgumentType]
         names = " or ".join(scalar.__name__ for scalar in self.scalars)
@@ -70,12 +82,12 @@ def is_array_type(annotation: Annotation) -> bool:
     )
 
 
-def target_of(annotation: Annotation, dtype_name: Any) -> Target:
-    """`dtype_name` is the one in the field's rule, if any."""
-    bfloat16 = dtype_name == "bfloat16"
+def target_of(annotation: Annotation, rule_dtype: Any) -> Target:
+    """`rule_dtype` is the one in the field's rule, if any."""
+    bfloat16 = rule_dtype == "bfloat16"
     dtype: DType | None = None
-    if dtype_name is not None and not bfloat16:
-        dtype = np.dtype(str(dtype_name))
+    if rule_dtype is not None and not bfloat16:
+        dtype = np.dtype(str(rule_dtype))
     if annotation.origin is Any:
         return Target("any", dtype, bfloat16)
     if not annotation.extends(np.ndarray):
@@ -91,7 +103,7 @@ def target_of(annotation: Annotation, dtype_name: Any) -> Target:
     scalars = tuple(option.origin for option in options if option.extends(np.generic))
     if bfloat16 or (dtype is not None and scalars and not issubclass(dtype.type, scalars)):
         raise CollateTypeError(
-            f"the rule says dtype {dtype_name}, which the field's annotation does not allow",
+            f"the rule says dtype {rule_dtype}, which the field's annotation does not allow",
             "Name the dtype once, in NDArray[...].",
         )
     if dtype is None and len(scalars) == 1 and scalars[0] in np.sctypeDict.values():

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import CollateError, CollateValueError, MixedKindsError, brief, odd_and_usual
+from .._errors import (
+    SAME_KIND_ADVICE,
+    CollateError,
+    CollateValueError,
+    MixedKindsError,
+    brief,
+    odd_and_usual,
+)
 from .._memory import LARGE, Array, DType
 from .._paddle import Tensor, to_array, to_tensor
 
@@ -118,7 +125,7 @@ def _mixed_dtypes(
     odd, usual = odd_and_usual([trait(array.dtype) for array in voters])
     error = MixedKindsError(
         f"has dtype {voters[odd].dtype}",
-        "Give every sample the same kind of value, or declare the field as a list.",
+        SAME_KIND_ADVICE,
         odd,
         (usual, f"has {voters[usual].dtype}"),
     )

@@ -14,6 +14,7 @@ from .._kinds import classes_of
 from .._memory import Array, DType, empty
 from .casts import NUMBER_KINDS, cast, promote, unrepresentable
 
+BOOL: DType = np.dtype(bool)
 INT64: DType = np.dtype(np.int64)
 FLOAT64: DType = np.dtype(np.float64)
 PACKED: dict[type, DType] = {int: INT64, float: FLOAT64}
@@ -21,7 +22,7 @@ PACKED: dict[type, DType] = {int: INT64, float: FLOAT64}
 DTYPES: dict[type, DType | None] = {
     **{np.dtype(code).type: np.dtype(code) for code in "?bBhHiIlLqQefdgFDG"},
     **PACKED,
-    bool: np.dtype(bool),
+    bool: BOOL,
     complex: np.dtype(np.complex128),
     np.timedelta64: None,  # an integer by its class alone
 }

@@ -34,10 +34,10 @@ def join(
     tensors = [operand for operand in operands if kind_of(operand) == "tensor"]
     if any(map(needs_paddle_ops, tensors)):
         return join_tensors(_as_tensors(operands, tensors, declared, empty_votes))
-    batch = _join_arrays(list(map(_values, operands)), declared, join_arrays, empty_votes)
+    batch = _join_arrays(list(map(values_of, operands)), declared, join_arrays, empty_votes)
     if any(map(np.ma.isMaskedArray, operands)):
         first = next(filter(np.ma.isMaskedArray, operands))
-        masks = [np.ma.getmaskarray(o if kind_of(o) == "array" else _values(o)) for o in operands]
+        masks = [np.ma.getmaskarray(o if kind_of(o) == "array" else values_of(o)) for o in operands]
         mask = join_arrays(masks, np.ma.make_mask_descr(batch.dtype), True)
         same_dtype = first is not np.ma.masked and first.dtype == batch.dtype
         batch = np.ma.MaskedArray(batch, mask, fill_value=first.fill_value if same_dtype else None)
@@ -47,7 +47,7 @@ def join(
     )
 
 
-def _values(operand: Any) -> Array:
+def values_of(operand: Any) -> Array:
     return to_array(operand) if kind_of(operand) == "tensor" else np.asarray(operand)
 
 
@@ -77,7 +77,7 @@ def _as_tensors(
         name = names.pop()
     else:
         # Checked like any other batch, on the values alone.
-        values = [_values(operand) for operand in operands]
+        values = [values_of(operand) for operand in operands]
         checked = _join_arrays(values, declared, _flatten, empty_votes)
         name = dtype_name(to_tensor(checked).dtype)
     result: list[Tensor] = []

@@ -15,7 +15,7 @@ from .._kinds import classes_of
 from .._memory import LARGE, Array, DType, empty
 from .._paddle import Tensor, dtype_name, is_bfloat16, paddle, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
-from .numbers import pack_column, pack_rows, packable_dtype
+from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
 from .ragged import aligned_operands, first_entry_class
 from .stack import ROWS
@@ -23,7 +23,6 @@ from .threads import fill_rows
 
 # Below this many bytes a sample, filling the whole batch first beats filling each gap.
 _SMALL_SAMPLE = 16 << 10
-_BOOL: DType = np.dtype(bool)
 
 
 class Extent(NamedTuple):
@@ -119,7 +118,7 @@ class Padder:
             out = self._filled((len(rows), size), dtype)
         except CollateError:  # later floats may yet widen the dtype
             return None
-        masks, counts = _masks_by_length(size, self.left, _BOOL), pack_column(lengths, int)
+        masks, counts = _masks_by_length(size, self.left, BOOL), pack_column(lengths, int)
 
         def write(part: slice, values: Array) -> None:
             out[part][masks[counts[part]]] = values

@@ -21,6 +21,7 @@ from .._errors import (
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType, empty
 from .._paddle import Tensor, complex_dtypes, is_tensor_class, needs_paddle_ops, paddle, to_tensor
+from .casts import NUMBER_KINDS
 from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .threads import fill_rows
@@ -66,12 +67,13 @@ def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
         try:
             # Joining bytes is quickest, but checks only that each array is contiguous.
             small = 0 < size <= _SMALL_ARRAY and size * count <= _SMALL_BATCH
-            if small and own.kind in "biufc" and countOf(map(_DTYPE, arrays), own) == count:
+            if small and own.kind in NUMBER_KINDS and countOf(map(_DTYPE, arrays), own) == count:
                 if len(shape) == 1:  # two ints are quicker to ask for than one tuple
-                    alike = countOf(map(_NDIM, arrays), 1) + countOf(map(len, arrays), shape[0])
+                    flat = countOf(map(_NDIM, arrays), 1) == count
+                    alike = flat and countOf(map(len, arrays), shape[0]) == count
                 else:
-                    alike = 2 * countOf(map(_SHAPE, arrays), shape)
-                if alike == 2 * count:
+                    alike = countOf(map(_SHAPE, arrays), shape) == count
+                if alike:
                     return np.ndarray((count, *shape), own, _join_bytes(arrays))
         except (TypeError, ValueError, BufferError):
             pass

@@ -14,7 +14,8 @@ from .pickling import digest
 from .seeds import derive, seed_globals
 from .state import Mark
 
-# Whether a stream gives each worker its own share.
+# Whether a stream gives each worker its own share. In the middle two cases, the workers' samples
+# are compared; "unlikely" means that nothing asked what a split would need to know.
 Sharing: TypeAlias = Literal["split", "likely", "unlikely", "whole"]
 
 

@@ -8,11 +8,9 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from .._containers import parts_of
+from .._kernels.operands import values_of
 from .._kinds import classes_of, kind_of
-from .._paddle import to_array
 
 _MAX_DEPTH = 4
 _MAX_FIELDS = 8
@@ -39,7 +37,7 @@ def of_excerpt(value: Any, crc: int, depth: int = 0) -> int:
         text = value if isinstance(value, (str, bytes, bytearray)) else str(value)
         return zlib.crc32(b"%a%a" % (text[:256], text[-256:]), crc)
     if kind == "tensor" or hasattr(value.__class__, "__array_interface__"):
-        array = to_array(value) if kind == "tensor" else np.asarray(value)
+        array = values_of(value)
         if array.dtype.hasobject:
             return of_excerpt(list(array.flat[:_MAX_ENTRIES]), crc, depth + 1)
         spread = array if array.size < _MAX_VALUES else array.flat[:: array.size // 512 | 1]

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.casts import NUMBER_KINDS
 from .._memory import Array, empty
 from .._paddle import Tensor, is_bfloat16, paddle, to_array, wrap
 
 
 def _reduce_array(array: Any) -> Any:
     dtype = array.dtype
-    if dtype.kind not in "biufc" or dtype.metadata or not array.size:
+    if dtype.kind not in NUMBER_KINDS or dtype.metadata or not array.size:
         return array.__reduce_ex__(5)
     if not array.flags.c_contiguous:
         contiguous = empty(array.shape, dtype)  # in a worker, that is shared memory
