@@ -83,7 +83,8 @@ def resources():
 
 
 def shared_blocks():
-    return Path("/proc/self/maps").read_text().count("memfd:paddle-collate")
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return len({line.split()[4] for line in lines if "memfd:paddle-collate" in line})  # by inode
 
 
 class Made(paddle.io.Dataset):
@@ -112,3 +113,12 @@ class Stream(paddle.io.IterableDataset):
 def share_of(values):
     info = paddle.io.get_worker_info()
     return values if info is None else values[info.id :: info.num_workers]
+
+
+def flat(batches):
+    return [value for batch in batches for value in np.asarray(batch).tolist()]
+
+
+def told(error):
+    """An error's message with its notes."""
+    return " ".join([str(error), *getattr(error, "__notes__", ())])

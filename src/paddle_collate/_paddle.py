@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from ._devices import Place, Tensor, cpu, current_place, destination, paddle, upload
 from ._errors import CollateTypeError, CollateValueError
 from ._memory import Array, DType
-
-# Paddle's annotations are partly unknown to strict checkers; the stubs name the real class.
-Tensor: TypeAlias = Any
 
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 TENSOR_DTYPES: frozenset[DType] = frozenset(map(np.dtype, _NAMES.split()))
@@ -25,21 +22,6 @@ _WIDER: dict[DType, DType] = {
     np.dtype(np.uint64): np.dtype(np.int64),
 }
 _COPY_IS_FASTER = 2048  # elements
-
-
-@functools.cache
-def paddle() -> Any:
-    try:
-        return importlib.import_module("paddle")
-    except ModuleNotFoundError as error:
-        if error.name == "paddle":
-            error.msg += ". Install paddlepaddle (the [cpu] extra) or paddlepaddle-gpu."
-        raise
-
-
-@functools.cache
-def cpu() -> Any:
-    return paddle().CPUPlace()
 
 
 @functools.cache
@@ -84,28 +66,28 @@ def tensor_dtype(dtype: DType) -> DType | None:
     return native if native in TENSOR_DTYPES else _WIDER.get(native)
 
 
-def to_tensor(array: Array, place: Any = None) -> Tensor:
+def to_tensor(array: Array, place: Place | None = None) -> Tensor:
     """A Tensor with `array`'s values, in the same memory if it can be.
 
-    It lands on `place`, or on the current device.
+    It lands on `place`, or on the loader's, or on the current device. No one else may write to
+    `array` afterwards.
     """
     if type(array) is not np.ndarray or array.dtype not in TENSOR_DTYPES or not array.flags.carray:
         array = _tensor_form(array)
     return wrap(array, place)
 
 
-def wrap(array: Array, place: Any = None) -> Tensor:
+def wrap(array: Array, place: Place | None = None) -> Tensor:
     """Like `to_tensor`, for a writable C-contiguous array. Reads uint16 as bfloat16 bits."""
     library = paddle()
     if not library.in_dynamic_mode():  # making an eager Tensor would crash Paddle
-        if array.dtype == np.uint16:
-            raise CollateTypeError("a bfloat16 Tensor cannot enter a static graph this way")
-        return library.from_dlpack(array)  # a DenseTensor, which a static graph is fed
+        # A copy: to free NumPy's memory, the executor's threads would wait for the GIL for ever.
+        fed = library.base.core.DenseTensor()
+        fed.set(array, cpu())
+        return fed
     tensor = library.Tensor(array, cpu(), False, True)  # not persistable, zero-copy
-    if place is not None:
-        return tensor if place.is_cpu_place() else tensor.to(place)
-    device = library.get_device()
-    return tensor if device == "cpu" else tensor.to(device)
+    place = place or destination.place or current_place()
+    return tensor if place.is_cpu_place() else upload(tensor, array.size, place)
 
 
 def _tensor_form(array: Array) -> Array:

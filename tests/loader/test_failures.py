@@ -1,5 +1,7 @@
 """The loader never hangs, and says what went wrong."""
 
+import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -8,12 +10,13 @@ import threading
 import time
 import traceback
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from paddle_collate import DataLoader, default_collate_fn
-from support import Made, Stream, eventually, linux_only, refusal, resources, script
+from support import Made, Stream, eventually, linux_only, refusal, resources, script, told
 
 WORKERS = pytest.mark.parametrize("workers", [0, 2])
 
@@ -28,6 +31,15 @@ class HoldsLock(Exception):
     def __init__(self):
         super().__init__("bad lock")
         self.lock = threading.Lock()
+
+
+ERRORS = [
+    lambda: KeyError("bad key"),
+    lambda: OSError(2, "No such file", "a.jpg"),
+    lambda: json.JSONDecodeError("bad", "{", 0),
+    lambda: NeedsArguments("a", 3),
+    HoldsLock,
+]
 
 
 def failing_at(bad, action):
@@ -48,8 +60,9 @@ def received_before(error_class, loader, match=None):
 
 @WORKERS
 @pytest.mark.parametrize("where", ["dataset", "stream", "collate"])
-@pytest.mark.parametrize("error", [KeyError("bad key"), NeedsArguments("a", 3), HoldsLock()])
+@pytest.mark.parametrize("error", ERRORS)
 def test_an_exception_comes_at_the_for_line_after_the_earlier_batches(workers, where, error):
+    error = error()
     act = failing_at(45, lambda: throw(error))
     dataset = {"dataset": Made(99, act), "stream": Stream(lambda: map(act, range(99)))}.get(where)
     collate = act if where == "collate" else None
@@ -59,6 +72,7 @@ def test_an_exception_comes_at_the_for_line_after_the_earlier_batches(workers, w
     )
     received, caught = received_before(type(error), loader)
     assert received == list(range(44)) and str(caught) == str(error)
+    assert "45" in told(caught)
     assert "in throw" in "".join(traceback.format_exception(caught))
 
 
@@ -107,9 +121,50 @@ def test_a_collate_error_gives_the_dataset_index(workers, collate):
 @WORKERS
 @pytest.mark.parametrize("seed", [None, 1])
 @pytest.mark.parametrize("bad", [1, 200])
-def test_stop_iteration_does_not_end_the_epoch(workers, seed, bad):
-    data = Made(300, failing_at(bad, lambda: next(iter(()))))
-    received_before(RuntimeError, DataLoader(data, num_workers=workers, seed=seed), "StopIteration")
+@pytest.mark.parametrize("stop", [StopIteration, GeneratorExit])
+def test_nothing_passes_for_the_epochs_end(workers, seed, bad, stop):
+    data = Made(300, failing_at(bad, lambda: throw(stop())))
+    loader = DataLoader(data, num_workers=workers, seed=seed)
+    received_before(RuntimeError, loader, f"{stop.__name__} .* index {bad}")
+
+
+@WORKERS
+def test_nor_does_it_in_a_stream_or_a_collate_function(workers):
+    act = failing_at(5, lambda: throw(GeneratorExit()))
+    loader = DataLoader(Stream(lambda: map(act, range(9))), num_workers=min(workers, 1))
+    received_before(RuntimeError, loader, "GeneratorExit .* index 5")
+    loader = DataLoader(range(9), collate_fn=act, num_workers=workers)
+    received_before(RuntimeError, loader, "GeneratorExit .* index 5")
+
+
+def refilled(form):
+    array = np.zeros(3000)
+    sample = {"array": array, "dict": {}, "list": [], "object": SimpleNamespace(x=array)}[form]
+
+    def make(index):
+        array[-1] = index
+        if form == "dict":
+            sample["x"] = index
+        if form == "list":
+            sample[:] = [index]
+        return sample if form == "object" else (sample, index)
+
+    return make
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("form", ["array", "dict", "list", "object"])
+def test_a_dataset_that_refills_its_sample_is_refused(workers, form):
+    make = refilled(form)
+    for data in (Made(8, make), Stream(lambda: map(make, range(8)))):
+        loader = DataLoader(data, batch_size=4, num_workers=workers, collate_fn=list)
+        received_before(RuntimeError, loader, "refills")
+
+
+def test_samples_may_share_what_does_not_change():
+    shared = {"mean": np.array([np.nan]), "nan": float("nan"), "cycle": []}
+    shared["cycle"].append(shared)
+    assert list(DataLoader([shared] * 4, batch_size=4, collate_fn=len)) == [4]
 
 
 def test_a_batch_that_cannot_be_pickled():
@@ -129,19 +184,29 @@ def test_a_batch_that_cannot_be_pickled():
 def test_a_dead_worker_is_named_even_while_another_is_stuck(die, cause):
     before = resources()
     data = Made(9, lambda i: die() if i else time.sleep(999))
-    received_before(RuntimeError, DataLoader(data, num_workers=2), f"worker 1 .*{cause}")
+    received_before(RuntimeError, DataLoader(data, num_workers=2), f"worker 1 .*{cause}.*index 1")
     assert resources() == before
 
 
-@WORKERS
 @pytest.mark.parametrize("seed", [None, 1])
-def test_a_stuck_sample_times_out(workers, seed):
-    release = threading.Event()
-    data = Made(9, failing_at(2, release.wait))
-    loader = DataLoader(data, num_workers=workers, timeout=1, seed=seed)
-    assert received_before(TimeoutError, loader, "timeout=1")[0] == [0, 1]
-    release.set()
-    eventually(lambda: all(thread.name != "DataLoader" for thread in threading.enumerate()))
+def test_a_stuck_sample_times_out(seed):
+    data = Made(9, failing_at(2, lambda: time.sleep(999)))
+    loader = DataLoader(data, num_workers=2, timeout=1, seed=seed)
+    assert received_before(TimeoutError, loader, "timeout=1 .* index 2")[0] == [0, 1]
+
+
+@linux_only
+def test_a_worker_that_stops_halfway_through_a_message_times_out():
+    def stop_soon(_):
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGSTOP]).start()
+        return np.zeros(1 << 20)
+
+    batches = iter(
+        DataLoader(Made(1, stop_soon), num_workers=1, timeout=1, use_shared_memory=False)
+    )
+    (worker,) = multiprocessing.active_children()
+    eventually(lambda: ") T" in Path(f"/proc/{worker.pid}/stat").read_text())
+    received_before(TimeoutError, batches, "index 0")
 
 
 STUCK = """

@@ -2,22 +2,30 @@
 
 import ast
 import collections
+import contextlib
 import dataclasses
 import inspect
-import itertools
-import math
-import random
+import multiprocessing
 import sqlite3
 import threading
-import warnings
 from typing import Annotated
 
 import numpy as np
 import paddle
 import pytest
 
-from paddle_collate import Collator, DataLoader, Pad
-from support import ROOT, Made, Stream, assert_same, eventually, refusal, run, script, share_of
+from paddle_collate import Collator, DataLoader, Pad, default_collate_fn
+from support import (
+    ROOT,
+    Made,
+    Stream,
+    assert_same,
+    eventually,
+    flat,
+    refusal,
+    run,
+    script,
+)
 
 pytestmark = pytest.mark.filterwarnings("error:This IterableDataset")
 WORKERS = pytest.mark.parametrize("workers", [0, 2])
@@ -32,10 +40,6 @@ class Item:
 class Own:
     def __init__(self, samples):
         self.array = np.array(samples)
-
-
-def flat(loader):
-    return [value for batch in loader for value in batch.tolist()]
 
 
 def test_the_arguments_are_paddles():
@@ -159,125 +163,89 @@ def test_a_batch_of_nothing_but_none_is_skipped(workers):
         assert flat(DataLoader(dataset, collate_fn=collator, **options)) == [[1], [2], [3]]
 
 
-def test_loading_overlaps_the_step_and_stays_within_prefetch_factor():
-    loaded = []
-    batches = iter(DataLoader(Made(50, lambda i: loaded.append(i) or i), prefetch_factor=3))
+def test_a_worker_loads_ahead_and_stays_within_prefetch_factor():
+    loaded = multiprocessing.Value("i")
+
+    def count(index):
+        loaded.value += 1
+        return index
+
+    batches = iter(DataLoader(Made(50, count), prefetch_factor=3, num_workers=1))
     next(batches)
-    eventually(lambda: len(loaded) >= 4)
-    assert loaded == [0, 1, 2, 3]
+    eventually(lambda: loaded.value == 4)
+    del batches
+    assert loaded.value == 4
 
 
-def test_loading_overlaps_again_after_a_run_of_empty_steps():
-    threads = {}
-    batches = iter(
-        DataLoader(Made(999, lambda i: threads.setdefault(i, threading.get_ident()) and i))
-    )
-    assert flat(itertools.islice(batches, 500)) == list(range(500))
-    threading.Event().wait(0.01)
-    next(batches)
-    eventually(lambda: 501 in threads)
-    assert threads[501] != threading.get_ident()
-    assert flat(batches) == list(range(501, 999))
+def test_without_workers_nothing_is_loaded_ahead_or_elsewhere():
+    threads = []
+    batches = iter(DataLoader(Made(50, lambda i: threads.append(threading.get_ident()) or i)))
+    assert threads == []
+    next(batches), next(batches)
+    assert threads == [threading.get_ident()] * 2
 
 
-def test_a_dataset_that_is_bound_to_its_thread():
-    class Table(Made):
+def test_a_dataset_that_is_bound_to_its_thread_and_hides_its_errors():
+    class Rows(Made):
         connection = None
 
         def __getitem__(self, index):
             self.connection = self.connection or sqlite3.connect(":memory:")
-            return self.connection.execute("select ?", [index]).fetchone()[0]
+            with contextlib.suppress(sqlite3.Error):
+                return self.connection.execute("select ?", [index]).fetchone()[0]
 
-    assert flat(DataLoader(Table(500, None))) == list(range(500))
-
-
-class Range(paddle.io.IterableDataset):
-    start, end = 0, 10
-
-    def __iter__(self):
-        for number in range(self.start, self.end):
-            yield np.array([number])
+    loader = DataLoader(Rows(400, None), batch_size=4, collate_fn=Collator(skip_none=True))
+    assert flat(loader) == list(range(400))
 
 
-def narrow(worker_id):
-    info = paddle.io.get_worker_info()
-    share = math.ceil(10 / info.num_workers)
-    info.dataset.start, info.dataset.end = worker_id * share, min((worker_id + 1) * share, 10)
+def test_the_callers_contexts_hold_for_every_batch():
+    loader = DataLoader(Made(99, lambda _: (paddle.is_grad_enabled(), np.geterr()["divide"])))
+    with paddle.no_grad(), np.errstate(divide="raise"):
+        assert {(bool(grad), modes[0]) for grad, modes in loader} == {(False, "raise")}
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3])
-def test_a_stream_that_worker_init_fn_narrows(workers):
-    options = {"places": paddle.CPUPlace(), "batch_size": 1, "drop_last": True}
-    loader = DataLoader(Range(), num_workers=workers, worker_init_fn=narrow, **options)
-    assert sorted(d.numpy()[0][0] for d in loader) == list(range(10))
+@pytest.mark.parametrize("length", [8, 8192, 100_000])
+@WORKERS
+def test_overlapping_views_give_independent_tensors(workers, length):
+    def shift(samples):
+        tokens = default_collate_fn(samples)
+        return tokens[:, :-1], tokens[:, 1:]
+
+    data = [np.arange(length + 1)]
+    ((ids, labels),) = DataLoader(data, collate_fn=shift, as_tensors=True, num_workers=workers)
+    labels[:] = -100
+    assert ids.tolist() == [list(range(length))]
 
 
-def test_a_stream_that_splits_itself_runs_on_all_workers():
-    stream = Stream(lambda: share_of(range(11)))
-    batches = [batch.tolist() for batch in DataLoader(stream, batch_size=2, num_workers=3)]
-    assert batches == [[0, 3], [1, 4], [2, 5], [6, 9], [7, 10], [8]]
-    assert len(list(DataLoader(Stream(lambda: share_of([0] * 8)), num_workers=2))) == 8
-
-
-def test_a_stream_split_by_the_init_functions_argument_alone():
-    share = []
-    loader = DataLoader(
-        Stream(lambda: range(share[0], 6, 2)), num_workers=2, worker_init_fn=share.append
-    )
-    with pytest.warns(UserWarning, match="taken as split"):
-        assert flat(loader) == list(range(6))
-
-
-def test_shares_that_differ_in_one_value_are_not_taken_for_copies():
-    class Sharded(paddle.io.IterableDataset):
-        def __iter__(self):
-            yield Own([0, self.shard] + [0] * 9999)
-
-    def init(worker):
-        paddle.io.get_worker_info().dataset.shard = worker
-
-    loader = DataLoader(Sharded(), num_workers=2, worker_init_fn=init, collate_fn=list)
-    assert [batch[0].array[1] for batch in loader] == [0, 1]
-
-
-def asks_late():
-    yield from range(3)
-    yield from share_of(range(3, 7))
-
-
-@pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize(
-    ("make", "init"),
+    ("arguments", "options", "error", "words"),
     [
-        (lambda: range(7), None),
-        (lambda: range(7), random.seed),
-        (lambda: range(7), lambda _: paddle.io.get_worker_info().num_workers),
-        (asks_late, None),
+        ([32], {}, TypeError, "batch_size="),
+        ([np.int64(32)], {}, TypeError, "batch_size="),
+        ([], {"num_workers": -1}, ValueError, "num_workers"),
+        ([], {"collate_fn": 3}, TypeError, "collate_fn"),
+        ([], {"sharded": "yes"}, TypeError, "sharded"),
+        ([], {"sharded": True}, ValueError, "for streams"),
     ],
 )
-def test_a_stream_that_does_not_split_is_delivered_once(make, init, persistent):
-    options = {"worker_init_fn": init, "persistent_workers": persistent}
-    loader = DataLoader(Stream(make), batch_size=2, num_workers=2, **options)
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="get_worker_info") as caught:
-            assert flat(loader) == list(range(7))
-        assert caught[-1].filename == __file__
+def test_wrong_arguments(arguments, options, error, words):
+    with pytest.raises(error, match=words):
+        DataLoader(range(9), *arguments, **options)
 
 
-def test_shares_that_begin_alike_are_not_dropped_in_silence():
-    share = []
-    loader = DataLoader(Stream(lambda: [-1, *share]), num_workers=2, worker_init_fn=share.append)
-    with warnings.catch_warnings(), pytest.raises(RuntimeError, match="now it differs"):
-        warnings.simplefilter("ignore")
-        list(loader)
+def test_a_timeout_without_workers_warns():
+    with pytest.warns(UserWarning, match="num_workers=1"):
+        assert flat(DataLoader(range(2), timeout=5)) == [0, 1]
 
 
-def test_streams_have_no_length_and_one_shot_iterators_are_refused():
-    with pytest.raises(ValueError, match="no length"):
-        len(DataLoader(Range()))
-    assert len(list(DataLoader(Range(), batch_size=4, drop_last=True))) == 2
-    with pytest.raises(TypeError, match="starts anew"):
-        DataLoader(iter([1]))
+def test_paddles_autotuner_reads_nothing():
+    read = []
+    paddle.io.reader.set_autotune_config(True)
+    try:
+        DataLoader(Made(5000, read.append), batch_size=8)
+        assert read == [] and paddle.io.reader.USE_AUTOTUNE
+    finally:
+        paddle.io.reader.set_autotune_config(False)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -334,3 +302,48 @@ def test_a_static_graph_is_fed(tmp_path):
     """
     lines = run(script(tmp_path, source)).stdout.splitlines()
     assert lines == ["[5.0, 9.0]"] * 4 + ["[[3, 2], [1, 2]]"]
+
+
+def test_a_long_static_training_loop_does_not_deadlock(tmp_path):
+    source = """
+        import numpy as np, paddle
+        from paddle_collate import DataLoader
+
+        paddle.enable_static()
+        x = paddle.static.data("x", [None, 64], "float32")
+        y = paddle.static.data("y", [None, 1], "int64")
+        logits = paddle.static.nn.fc(paddle.static.nn.fc(x, 16, activation="relu"), 4)
+        loss = paddle.nn.functional.cross_entropy(logits, y)
+        paddle.optimizer.SGD(0.01).minimize(loss)
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        executor.run(paddle.static.default_startup_program())
+        data = [(np.ones(64, "float32"), np.array([i % 4])) for i in range(20_000)]
+        for workers in (0, 2):
+            loader = DataLoader(data, [x, y], paddle.static.cpu_places(1), False, batch_size=4,
+                                num_workers=workers)
+            print(sum(bool(executor.run(feed=feed, fetch_list=[loss])) for feed in loader))
+    """
+    assert run(script(tmp_path, source), timeout=200).stdout.split() == ["5000"] * 2
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options", "words"),
+    [
+        ("Holder()", "", "the attribute 'lock' of the dataset"),
+        ("range(4)", "collate_fn=lambda b: b", "collate_fn"),
+    ],
+)
+def test_what_cannot_be_sent_to_a_spawned_worker_is_named(dataset, options, words, tmp_path):
+    source = f"""
+        import multiprocessing, threading
+        from paddle_collate import DataLoader
+
+        class Holder(list):
+            def __init__(self):
+                self.name, self.lock = "a", threading.Lock()
+
+        multiprocessing.set_start_method("spawn")
+        list(DataLoader({dataset}, num_workers=1, {options}))
+    """
+    last = run(script(tmp_path, source), status=1).stderr.strip().splitlines()[-1]
+    assert last.startswith(f"TypeError: {words} cannot be pickled") and "num_workers=0" in last

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from paddle_collate import Collator, DataLoader, Using, default_collate_fn
-from paddle_collate._loader import transport
+from paddle_collate._loader.executors.processes import transport
 from support import Made, Stream, linux_only, resources, run, script, share_of, shared_blocks
 
 pytestmark = linux_only
@@ -27,7 +27,8 @@ def firsts(batches):
 @pytest.mark.parametrize("stream", [False, True])
 def test_persistent_workers_give_every_sample_every_epoch(stream):
     data = Stream(lambda: map(images(0).make, share_of(range(11)))) if stream else images(11)
-    loader = DataLoader(data, batch_size=2, num_workers=2, persistent_workers=True)
+    options = {"num_workers": 2, "persistent_workers": True, "sharded": stream or None}
+    loader = DataLoader(data, batch_size=2, **options)
     children = set()
     for taken in (None, 1, 0, None, 3, None):
         values = firsts(itertools.islice(loader, taken))
@@ -120,6 +121,29 @@ def test_a_forked_child_keeps_its_batch():
     assert child.exitcode == 0
 
 
+@pytest.mark.parametrize("loader_is_gone", [False, True])
+def test_writes_do_not_cross_a_fork(loader_is_gone):
+    batches = iter(DataLoader(images(5), num_workers=1, as_tensors=False))
+    batch = next(batches)
+    batch[0, 0] = 3
+    if loader_is_gone:
+        del batches
+    context = multiprocessing.get_context("fork")
+    go = context.Event()
+
+    def write():
+        go.wait()
+        seen, batch[:] = batch[0, :2].tolist(), 7
+        os._exit(seen != [3, 0])
+
+    child = context.Process(target=write)
+    child.start()
+    batch[0, 1] = 4
+    go.set()
+    child.join()
+    assert child.exitcode == 0 and batch[0, :3].tolist() == [3, 4, 0]
+
+
 @pytest.mark.parametrize(("persistent", "epochs"), [(True, 200), (False, 20)])
 def test_shared_memory_stays_within_the_batches_in_flight(persistent, epochs):
     before = shared_blocks()
@@ -157,3 +181,28 @@ def test_it_works_without_shared_memory_and_with_few_descriptors(limit, tmp_path
         print([int(batch[0, -1]) for batch in kept] == list(range(200)))
     """
     assert run(script(tmp_path, source)).stdout.strip() == "True"
+
+
+def test_many_workers_without_privileges_fall_back_on_the_pipe(tmp_path):
+    source = """
+        import os, resource, time
+        import numpy as np
+        from paddle_collate import DataLoader
+
+        data = [[np.full(10_000, i)] * 30 for i in range(96)]
+        list(DataLoader(data[:1], num_workers=1))  # imports all that is needed
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        if not os.geteuid():
+            os.setuid(65534)  # root's descriptors in flight have no limit
+        batches = iter(DataLoader(data, num_workers=32, timeout=100, as_tensors=False))
+        time.sleep(2)  # they pile up meanwhile
+        print([int(batch[-1][0, -1]) for batch in batches] == list(range(96)))
+    """
+    assert run(script(tmp_path, source)).stdout.strip() == "True"
+
+
+def test_shared_memory_does_not_need_os_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    before = shared_blocks()
+    kept = list(DataLoader(images(3), num_workers=1))
+    assert firsts(kept) == [0, 1, 2] and shared_blocks() - before == 3

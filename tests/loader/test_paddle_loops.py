@@ -12,7 +12,7 @@ import pytest
 
 from examples.digits_data import load, new_model
 from paddle_collate import Collator, DataLoader
-from paddle_collate._loader import paddle_private
+from paddle_collate._loader.paddle_compat import private as paddle_private
 from support import ROOT, Made, run, script
 
 
@@ -59,7 +59,7 @@ def test_paddles_private_names_have_not_moved():
     assert paddle_private.cpu_generator().initial_seed() == 5
     sampler = paddle.io.BatchSampler(Made(8, int), batch_size=2)
     sampler._acc_steps = 2
-    assert paddle_private.samples_per_batch(sampler) == len(next(iter(sampler))) == 4
+    assert 2 * paddle_private.accumulation_steps(sampler) == len(next(iter(sampler))) == 4
 
 
 RANKS = """

@@ -11,106 +11,15 @@ import paddle
 import pytest
 from paddle.io import BatchSampler, DistributedBatchSampler, SubsetRandomSampler
 
-from paddle_collate import DataLoader
+from loading import Counting, Restarting, draw, epochs, indices, loader_of, stopped
 from support import ROOT, Made, Stream, run, script, share_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This IterableDataset")
 
 
-def draw(index):
-    return index, random.random(), np.random.rand(), paddle.rand([1]).item()
-
-
-def loader_of(dataset=None, **options):
-    options = {"collate_fn": list, **options}
-    if "batch_sampler" not in options:
-        options.setdefault("batch_size", 3)
-    return DataLoader(Made(20, draw) if dataset is None else dataset, **options)
-
-
-def epochs(loader, count=3):
-    return [list(loader) for _ in range(count)]
-
-
-def indices(epoch):
-    return [sample[0] for batch in epoch for sample in batch]
-
-
-def test_a_seed_fixes_order_and_numbers_for_any_number_of_workers():
-    runs = [
-        epochs(loader_of(shuffle=True, seed=1, num_workers=workers, persistent_workers=workers > 2))
-        for workers in range(4)
-    ]
-    assert runs[1:] == runs[:-1]
-    assert len({tuple(indices(epoch)) for epoch in runs[0]}) == 3
-    numbers = [n for epoch in runs[0] for batch in epoch for sample in batch for n in sample[1:]]
-    assert len(set(numbers)) == len(numbers)
-    assert epochs(loader_of(shuffle=True, seed=2)) != runs[0]
-
-
-def test_a_seed_leaves_the_callers_generators_alone():
-    def numbers(steps):
-        random.seed(0), np.random.seed(0), paddle.seed(0)
-        return [(draw(0), np.random.randn()) for _ in steps]
-
-    sampler = BatchSampler(sampler=SubsetRandomSampler(range(20)), batch_size=3)
-    assert numbers(loader_of(batch_sampler=sampler, seed=1)) == numbers(range(7))
-
-
-@pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("persistent", [False, True])
-def test_without_a_seed_numpys_repeats_a_run(shuffle, persistent):
-    loader = loader_of(shuffle=shuffle, num_workers=2, persistent_workers=persistent)
-    runs = []
-    for _ in range(2):
-        np.random.seed(0)
-        runs.append(epochs(loader))
-    assert runs[0] == runs[1]
-    numbers = [n for epoch in runs[0] for batch in epoch for sample in batch for n in sample[1:]]
-    assert len(set(numbers)) == len(numbers)
-
-
 class Lazy:
     def __iter__(self):
         return ([np.random.randint(20), random.randrange(20)] for _ in range(7))
-
-
-class Counting(paddle.io.IterableDataset):
-    """Keeps its own position, and shifts its samples by its own epoch."""
-
-    def __init__(self):
-        self.state = {"epoch": 0, "position": 0}
-
-    def __iter__(self):
-        for value in share_of(range(20))[self.state["position"] :]:
-            self.state["position"] += 1
-            yield draw(100 * self.state["epoch"] + value)
-        self.state = {"epoch": self.state["epoch"] + 1, "position": 0}
-
-    def state_dict(self):
-        return self.state
-
-    def load_state_dict(self, state):
-        self.state = state
-
-
-class Restarting(paddle.io.IterableDataset):
-    """Begins anew in each epoch, unless it has just been given a state."""
-
-    def __init__(self, length=20):
-        self.length, self.position, self.skip = length, 0, 0
-
-    def __iter__(self):
-        self.position, self.skip = self.skip, 0
-        for value in share_of(range(self.length))[self.position :]:
-            self.position += 1
-            yield draw(value)
-
-    def state_dict(self):
-        return {"position": self.position}
-
-    def load_state_dict(self, state):
-        self.skip = state["position"]
 
 
 def distributed(rank=1):
@@ -121,6 +30,34 @@ def shuffled():
     return Stream(lambda: map(draw, np.random.permutation(20).tolist()))
 
 
+def split(stream, **options):
+    return {"dataset": stream, "sharded": True, **options}
+
+
+class InPlace:
+    """Shuffles its own list by epoch, as the samplers of PaddleOCR and PaddleClas do."""
+
+    def __init__(self):
+        self.batches, self.epoch = [[i, i + 10] for i in range(10)], 0
+
+    def __iter__(self):
+        random.seed(self.epoch)
+        self.epoch += 1
+        random.shuffle(self.batches)
+        yield from self.batches
+
+    def __len__(self):
+        return 10
+
+
+class PrivateGenerator:
+    def __init__(self):
+        self.generator = np.random.default_rng(0)
+
+    def __iter__(self):
+        return iter(self.generator.permutation(20).reshape(5, 4))
+
+
 SETUPS = {
     "shuffled": (lambda: {"shuffle": True}, 2, 0),
     "drop_last": (lambda: {"shuffle": True, "drop_last": True}, 0, 3),
@@ -129,15 +66,17 @@ SETUPS = {
     "lazy sampler": (lambda: {"batch_sampler": Lazy()}, 2, 0),
     "whole stream": (lambda: {"dataset": shuffled()}, 0, 2),
     "whole stream, fewer workers": (lambda: {"dataset": shuffled()}, 2, 0),
-    "split stream": (lambda: {"dataset": Stream(lambda: map(draw, share_of(range(20))))}, 3, 3),
+    "split stream": (lambda: split(Stream(lambda: map(draw, share_of(range(20))))), 3, 3),
+    "in place": (lambda: {"batch_sampler": InPlace()}, 0, 2),
+    "private generator": (lambda: {"batch_sampler": PrivateGenerator()}, 2, 0),
     "restarting": (lambda: {"dataset": Restarting()}, 0, 0),
     "restarting, full last batch": (lambda: {"dataset": Restarting(9)}, 0, 1),
     "restarting, one short batch": (lambda: {"dataset": Restarting(2)}, 1, 0),
-    "restarting, split": (lambda: {"dataset": Restarting()}, 2, 2),
-    "restarting, persistent": (lambda: {"dataset": Restarting(), "persistent_workers": True}, 2, 2),
+    "restarting, split": (lambda: split(Restarting()), 2, 2),
+    "restarting, persistent": (lambda: split(Restarting(), persistent_workers=True), 2, 2),
     "own state": (lambda: {"dataset": Counting()}, 0, 0),
-    "own state, split": (lambda: {"dataset": Counting()}, 2, 2),
-    "own state, persistent": (lambda: {"dataset": Counting(), "persistent_workers": True}, 2, 2),
+    "own state, split": (lambda: split(Counting()), 2, 2),
+    "own state, persistent": (lambda: split(Counting(), persistent_workers=True), 2, 2),
 }
 
 
@@ -160,11 +99,6 @@ def test_resuming_from_every_point_matches_an_unbroken_run(setup):
         resumed = loader_of(num_workers=other_workers, **options())
         resumed.load_state_dict(json.loads(json.dumps(state)))
         assert epochs(resumed, 3 - epoch) == [unbroken[epoch][taken:], *unbroken[epoch + 1 :]]
-
-
-def stopped(loader, taken=2):
-    list(itertools.islice(loader, taken))
-    return loader.state_dict()
 
 
 def test_resuming_twice_in_one_epoch():
@@ -191,15 +125,61 @@ def test_a_streams_position_is_unknown_just_after_an_abandoned_epoch():
     loader_of(Counting()).load_state_dict(stopped(loader, 1))
 
 
-def test_resuming_without_a_seed():
-    np.random.seed(0)
-    unbroken = epochs(loader_of(range(20), shuffle=True))
-    np.random.seed(0)
-    state = json.dumps(stopped(loader_of(range(20), shuffle=True, num_workers=2)))
-    np.random.seed(1)
+class ByPython:
+    def __iter__(self):
+        return iter([index] for index in random.sample(range(20), 20))
+
+
+UNSEEDED = {
+    "shuffled": lambda: {"shuffle": True},
+    "subset": lambda: {
+        "batch_sampler": BatchSampler(None, SubsetRandomSampler(range(20)), False, 3)
+    },
+    "python": lambda: {"batch_sampler": ByPython()},
+    "lazy": lambda: {"batch_sampler": Lazy()},
+    "in place": lambda: {"batch_sampler": InPlace()},
+}
+
+
+@pytest.mark.parametrize("setup", UNSEEDED)
+@pytest.mark.parametrize("taken", [0, 2])
+def test_resuming_without_a_seed_is_exact_and_spares_the_users_generators(setup, taken):
+    loader = loader_of(range(20), **UNSEEDED[setup]())
+    epochs(loader, 2)
+    batches = iter(loader)
+    list(itertools.islice(batches, taken))
+    state, rest = json.dumps(loader.state_dict()), list(batches)
+
+    def numbers_after(action):
+        random.seed(1), np.random.seed(1), paddle.seed(1)
+        return action(), draw(0)
+
+    resumed = loader_of(range(20), **UNSEEDED[setup]())
+    result = numbers_after(lambda: resumed.load_state_dict(json.loads(state)) or list(resumed))
+    assert result == numbers_after(lambda: rest) and len(state) < 16_000
+
+
+def test_with_numpy_restored_an_unseeded_run_goes_on_as_if_unbroken():
+    def train(loader):
+        return [(batch, np.random.rand()) for _ in range(3) for batch in loader]
+
+    loader = loader_of(range(20), shuffle=True)
+    batches = iter(loader)
+    next(batches), np.random.rand()
+    state, numpy = loader.state_dict(), np.random.get_state()
+    unbroken = [(batch, np.random.rand()) for batch in batches] + train(loader)
     resumed = loader_of(range(20), shuffle=True)
-    resumed.load_state_dict(json.loads(state))
-    assert epochs(resumed) == [unbroken[0][2:], *unbroken[1:]] and len(state) < 4096
+    np.random.set_state(numpy)
+    resumed.load_state_dict(state)
+    assert train(resumed) == unbroken[:20]
+
+
+@pytest.mark.parametrize("sampler", [lambda: BatchSampler(range(20), batch_size=2), distributed])
+def test_other_accumulation_steps_are_refused(sampler):
+    state, other = stopped(loader_of(batch_sampler=sampler())), sampler()
+    other._acc_steps = 2
+    with pytest.raises(ValueError, match="accumulation steps is 1 in the state but 2 here"):
+        loader_of(batch_sampler=other).load_state_dict(state)
 
 
 @pytest.mark.parametrize(
@@ -239,7 +219,10 @@ def test_damaged_and_newer_states_are_refused():
     for wrong in (
         {},
         None,
-        {**state, "version": 2},
+        {**state, "version": 99},
+        {**state, "seed": "3"},
+        {**state, "finished": "no"},
+        {**state, "order": None},
         {**state, "batches": -1},
         {**state, "batches": 99},
     ):
@@ -263,9 +246,9 @@ class Unrepeatable:
         (lambda: {"dataset": Stream(lambda: (SimpleNamespace(x=i) for i in unrepeatable()))}, 0, 0),
         (lambda: {"dataset": Stream(lambda: ([1, i] + [0] * 510 for i in unrepeatable()))}, 0, 0),
         (lambda: {"dataset": range(1000), "batch_sampler": Unrepeatable()}, 0, 0),
-        (lambda: {"dataset": Stream(lambda: share_of(range(99)))}, 2, 3),
-        (lambda: {"dataset": Stream(lambda: share_of(range(99)))}, 0, 2),
-        (lambda: {"dataset": Counting()}, 0, 2),
+        (lambda: split(Stream(lambda: share_of(range(99)))), 2, 3),
+        (lambda: split(Stream(lambda: share_of(range(99)))), 0, 2),
+        (lambda: split(Counting()), 0, 2),
     ],
 )
 def test_what_cannot_be_resumed_exactly_raises(options, workers, other_workers):
@@ -278,22 +261,36 @@ def test_what_cannot_be_resumed_exactly_raises(options, workers, other_workers):
 
 def fixture_loaders():
     stream = Stream(lambda: ({"x": np.arange(i, i + 99), "s": f"{i}"} for i in range(9)))
+    shares = Stream(lambda: map(draw, share_of(range(20))))
     return {
         "seeded": loader_of(range(20), shuffle=True, seed=1),
         "unseeded": loader_of(range(20), shuffle=True),
         "distributed": loader_of(range(20), batch_sampler=distributed(), seed=1),
         "custom sampler": loader_of(range(20), batch_sampler=Lazy(), seed=1),
+        "in place": loader_of(range(20), batch_sampler=InPlace()),
         "stream": loader_of(stream, collate_fn=lambda batch: [s["s"] for s in batch]),
+        "split stream": loader_of(shares, num_workers=2, seed=1, collate_fn=firsts),
+        "own state": loader_of(Counting(), collate_fn=firsts),
+        "own state, ended": loader_of(Counting(), collate_fn=firsts),
+        "own state, split": loader_of(Counting(), num_workers=2, collate_fn=firsts),
     }
 
 
+def firsts(samples):
+    return indices([samples])
+
+
 @pytest.mark.parametrize("name", fixture_loaders())
-def test_states_of_format_1_still_open(name):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_states_of_format_1_still_open(name, saved_again):
     saved = json.loads((ROOT / "tests/fixtures/state_v1.json").read_text())[name]
     loader = fixture_loaders()[name]
     loader.load_state_dict(saved["state"])
-    assert loader.state_dict() == saved["state"]
-    assert epochs(loader, 2) == saved["then"]
+    if saved_again:
+        state, loader = json.dumps(loader.state_dict()), fixture_loaders()[name]
+        loader.load_state_dict(json.loads(state))
+    exact = 1 if name == "unseeded" else 2  # its later epochs are np.random's
+    assert epochs(loader, exact) == saved["then"][:exact]
 
 
 def test_a_killed_training_run_is_finished_by_a_new_process(tmp_path):

@@ -120,7 +120,7 @@ def surveys(dataset: Any, limit: int | None, workers: int) -> tuple[int | None, 
     else:
         length = length if limit is None else min(length, limit)
         groups = _Ranges(dataset, length, workers)
-    # The seed makes a report repeatable, and without workers keeps the reading in this thread.
+    # The seed makes a report repeatable.
     loader: Any = DataLoader(
         groups, batch_size=None, collate_fn=_boxed, num_workers=workers, seed=0
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._devices import Tensor
 from .._errors import (
     SAME_KIND_ADVICE,
     CollateError,
@@ -16,7 +17,7 @@ from .._errors import (
     odd_and_usual,
 )
 from .._memory import LARGE, Array, DType
-from .._paddle import Tensor, to_array, to_tensor
+from .._paddle import to_array, to_tensor
 
 NUMBER_KINDS = "biufc"
 _OPEN = ("U0", "S0", "M8", "m8")

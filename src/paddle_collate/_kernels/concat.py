@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._devices import Tensor, paddle
 from .._errors import CollateTypeError
 from .._memory import Array, DType, empty
-from .._paddle import Tensor, paddle
 from .casts import unrepresentable
 from .numbers import pack_rows, packable_dtype
 from .operands import Casting, join

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._devices import Tensor
 from .._errors import CollateError
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType
-from .._paddle import TENSOR_DTYPES, Tensor, dtype_name, needs_paddle_ops, to_array, to_tensor
+from .._paddle import TENSOR_DTYPES, dtype_name, needs_paddle_ops, to_array, to_tensor
 from .casts import changed_value, real_if_needed, settle_dtype
 
 # "no" checks that the dtypes are equal; "unsafe" follows our own proof.

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._devices import Tensor, move, paddle
 from .._errors import CollateError, CollateValueError, brief
 from .._kinds import classes_of
 from .._memory import LARGE, Array, DType, empty
-from .._paddle import Tensor, dtype_name, is_bfloat16, paddle, tensor_dtype, to_tensor
+from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
 from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
@@ -212,7 +213,7 @@ class Padder:
             fill = to_bfloat16(np.asarray(self.value))
         else:
             fill = to_tensor(self.fill(np.dtype(dtype_name(first.dtype))).copy())
-        fill = fill.to(first.place)
+        fill = move(fill, first.place)
         padded: list[Tensor] = []
         for tensor in tensors:
             for axis, size in zip(extent.axes, extent.sizes):

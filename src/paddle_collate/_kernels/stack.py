@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._devices import Tensor, paddle
 from .._errors import (
     CollateError,
     CollateValueError,
@@ -20,7 +21,7 @@ from .._errors import (
 )
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType, empty
-from .._paddle import Tensor, complex_dtypes, is_tensor_class, needs_paddle_ops, paddle, to_tensor
+from .._paddle import complex_dtypes, is_tensor_class, needs_paddle_ops, to_tensor
 from .casts import NUMBER_KINDS
 from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
 from .operands import Casting, join

@@ -1,63 +1,58 @@
-"""What a dataset can do: be indexed, tell its length, save and restore its position."""
+"""What a dataset can do: be indexed, be iterated, offer shards, save its position."""
 
 from __future__ import annotations
 
-import copy
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol, TypeGuard
 
-from .._paddle import paddle
-from .state import Mark, Progress
+from .._devices import paddle
+from .reachable import attributes_of, reachable
 
 
-def has_length(dataset: Any) -> bool:
+class Indexed(Protocol):
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+class Stream(Protocol):
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> object: ...
+
+    def load_state_dict(self, state: Any, /) -> object: ...
+
+
+class Shardable(Stream, Protocol):
+    """Hugging Face's streams are."""
+
+    @property
+    def num_shards(self) -> int: ...
+
+    def shard(self, num_shards: int, index: int) -> Stream: ...
+
+
+def has_length(dataset: object) -> bool:
     """Paddle's base class has a `__len__` that only raises."""
     return getattr(dataset.__class__, "__len__", None) not in (None, paddle().io.Dataset.__len__)
 
 
-def has_state(source: Any) -> bool:
+def has_state(source: object) -> TypeGuard[Stateful]:
     return hasattr(source, "state_dict") and hasattr(source, "load_state_dict")
 
 
-def own_state(source: Any) -> Any:
-    return copy.deepcopy(source.state_dict()) if has_state(source) else None
+def offers_shards(stream: object) -> TypeGuard[Shardable]:
+    # Asked of the class: a wrapper's __getattr__ would hand out shards of the wrapped stream.
+    return callable(getattr(stream.__class__, "shard", None)) and hasattr(stream, "num_shards")
 
 
-def run_out(stream: Any, state: Any) -> None:
-    """Take a stream through the end of an epoch, from a `state` shortly before it.
-
-    A state from after the end would not do: some streams read it as the next epoch's start,
-    and others as an epoch with nothing left.
-    """
-    stream.load_state_dict(copy.deepcopy(state))
-    for _ in stream:
-        pass
+def usable_shards(stream: Shardable) -> int:
+    """After Hugging Face's `take` or `skip`, the shards hold other samples than the whole."""
+    counted = any(attributes_of(part).get("split_when_sharding") for part in reachable(stream))
+    return 1 if counted else max(stream.num_shards, 1)
 
 
-def restore_stream(stream: Any, own: Any, upcoming: Progress, num_workers: int) -> list[Any]:
-    """Make `stream` ready for the `upcoming` epoch. Returns the states left for the workers."""
-    if upcoming.marks == [Mark()] and upcoming.carried:
-        upcoming.marks = [Mark()] * len(upcoming.carried)
-    if 1 < len(upcoming.marks) != num_workers:
-        raise ValueError(
-            f"cannot resume exactly: the stream split itself over {len(upcoming.marks)} "
-            f"workers when the state was saved, but num_workers is {num_workers} here."
-        )
-    if upcoming.start_unknown and not all(mark.batches for mark in upcoming.marks):
-        raise ValueError(
-            "cannot resume exactly: the state was saved after an abandoned epoch, and before "
-            "each worker's first batch of the next, when the stream's own position is unknown."
-        )
-    # At once where possible, so that what the user sets before the next epoch stays set.
-    if own is not None:
-        stream.load_state_dict(copy.deepcopy(own))
-    if num_workers:
-        return upcoming.carried
-    if upcoming.carried and not upcoming.marks[0].batches:
-        run_out(stream, upcoming.carried[0])
-    return []
-
-
-def is_stream(dataset: Any, batch_sampler: Any) -> bool:
+def is_stream(dataset: object, batch_sampler: object) -> bool:
     if isinstance(dataset, paddle().io.IterableDataset):
         return True
     if hasattr(dataset, "__getitem__") and (batch_sampler is not None or has_length(dataset)):

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from .._collate import default_collate_fn, default_convert_fn
-from .._paddle import paddle
-from . import state
-from .datasets import has_length, has_state, is_stream, own_state, restore_stream
-from .delivery import dynamic_delivery, static_steps
-from .engine import Engine, Plan
-from .fetch import Epoch, Job
-from .order import Batches, Order
-from .paddle_private import profiled
-from .seeds import derive
-from .state import Progress
+from .._devices import Place, paddle
+from . import checkpoint
+from .datasets import is_stream
+from .epoch import EpochIterator, Progress, run_epoch
+from .executors import Feeds
+from .notes import warn
+from .options import Workers, check_arguments
+from .paddle_compat.delivery import dynamic_delivery, static_steps
+from .paddle_compat.private import profiled, without_autotuning
+from .paddle_compat.samplers import Samplers
+from .position import Position, Start
+from .randomness import sparing_globals
+from .sources.base import Restored, Source
+from .sources.indexed import IndexedSource
+from .sources.stream import StreamSource
+from .work import Job, Sharing
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
-# An epoch's record, its batches of indices, and the stream states that its workers start from.
-_Start = tuple[Progress, Batches | None, list[Any]]
 _StockLoader: Any = paddle().io.DataLoader
 
 
@@ -44,7 +46,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     # Set by Paddle's constructor.
     dataset: Any
     feed_list: Any
-    places: list[Any]
+    places: Sequence[Place]
     return_list: bool
     batch_sampler: Any
     batch_size: int | None
@@ -76,40 +78,44 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         *,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        sharded: bool | None = None,
     ) -> None:
-        if operator.index(num_workers) < 0:
-            raise ValueError(f"num_workers is {num_workers}, but must be 0 or more")
-        if collate_fn is not None and not callable(collate_fn):
-            raise TypeError(f"collate_fn must be callable, not {type(collate_fn).__name__}")
+        check_arguments(feed_list, num_workers, collate_fn, sharded)
         self._is_stream = is_stream(dataset, batch_sampler)
         if self._is_stream and shuffle:
             raise ValueError("a stream cannot be shuffled by the loader, but got shuffle=True")
+        if sharded is not None and not self._is_stream:
+            raise ValueError("sharded= is for streams, but this dataset is read by index")
         self._shuffle = shuffle
+        self._sharded = sharded
         self._as_tensors = collate_fn is None if as_tensors is None else as_tensors
         self._persistent = persistent_workers
-        self._progress = Progress(None if seed is None else operator.index(seed))
-        self._resumed: _Start | None = None
-        self._engine = Engine()
-        # Paddle would turn workers off on macOS and Windows, so it is not told of them.
-        super().__init__(  # pyright: ignore[reportUnknownMemberType]
-            dataset,
-            feed_list,
-            places,
-            return_list,
-            batch_sampler,
-            batch_size,
-            shuffle,
-            drop_last,
-            collate_fn,
-            use_buffer_reader=use_buffer_reader,
-            prefetch_factor=prefetch_factor,
-            timeout=timeout,
-            worker_init_fn=worker_init_fn,
-            persistent_workers=persistent_workers,
-        )
+        self._progress = Progress(Position(Start(None if seed is None else operator.index(seed))))
+        self._restored: Restored | None = None
+        self._feeds = Feeds()
+        with without_autotuning():
+            # Paddle would turn workers off on macOS and Windows, so it is not told of them.
+            super().__init__(  # pyright: ignore[reportUnknownMemberType]
+                dataset,
+                feed_list,
+                places,
+                return_list,
+                batch_sampler,
+                batch_size,
+                shuffle,
+                drop_last,
+                collate_fn,
+                use_buffer_reader=use_buffer_reader,
+                prefetch_factor=prefetch_factor,
+                timeout=timeout,
+                worker_init_fn=worker_init_fn,
+                persistent_workers=persistent_workers,
+            )
         self.num_workers = num_workers
         self.use_shared_memory = use_shared_memory and num_workers > 0
         self.reader_buffer_size = reader_buffer_size
+        if timeout and not num_workers:
+            warn("timeout has no effect without workers. To have one, pass num_workers=1.")
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -119,18 +125,19 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[_BatchT_co]:
         """Begin the next epoch, or go on with the one that `load_state_dict` restored."""
-        static = not paddle().in_dynamic_mode()
-        deliver = None if static else dynamic_delivery(self._as_tensors, self.places[0])
-        plan = self._plan()
-        progress, order, carried = self._begin_epoch(plan)
-        position = (progress.batches, progress.marks[:], carried)
-        epoch = Epoch(progress.key or 0, self._rank(), plan.seeded, *position)
-        batches = self._engine.run(plan, progress, order, epoch, deliver)
-        next(batches)  # loading starts now, not at the first batch
+        source, static = self._source(), not paddle().in_dynamic_mode()
+        opening = source.open(self._progress.position, self._restored, self._rank())
+        self._progress, self._restored = Progress(opening.position), None
+        job, place = self._job(opening.sharing), self.places[0]
+        deliver = None if static else dynamic_delivery(self._as_tensors, place, job.own_batches)
+        lease = self._feeds.take(job, opening.workers, place)
+        give_back = functools.partial(self._feeds.give_back, lease)
+        batches = run_epoch(source, opening, lease.feed, self._progress, deliver, give_back)
+        next(batches)  # workers start now, not at the first batch
         if static:
             names = None if self.return_list else [variable.name for variable in self.feed_list]
             batches = static_steps(batches, self._as_tensors, len(self.places), names)
-        return _EpochIterator(profiled(batches.__next__, self.dataset), self)
+        return EpochIterator(profiled(batches.__next__, self.dataset), self)
 
     def __call__(self) -> Iterator[_BatchT_co]:
         """The same as `iter(loader)`."""
@@ -138,11 +145,8 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the latest iterator handed out, as plain data."""
-        progress = self._progress
-        unread = progress.key is None or (progress.finished and self.num_workers)
-        if self._is_stream and unread:
-            progress = dataclasses.replace(progress, stream_state=own_state(self.dataset))
-        return state.dump(progress, self._settings())
+        source = self._source()
+        return checkpoint.dump(source.for_saving(self._progress.position), source.settings())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next iteration yield the rest of the saved epoch, or the epoch after it.
@@ -150,102 +154,48 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         Raises:
             ValueError: if the state is from another kind of loader, or cannot be resumed exactly.
         """
-        progress = state.load(state_dict, self._settings())
-        order = None
-        upcoming = progress.following() if progress.finished else progress
+        source = self._source()
+        position = checkpoint.load(state_dict, source.settings())
+        restored = sparing_globals(functools.partial(source.restore, position))
+        self._progress, self._restored = Progress(position), restored
+        self._sharded = restored.split or self._sharded
+
+    # These read the attributes anew each time, since Paddle lets users set them.
+
+    def _source(self) -> Source:
+        workers = Workers(
+            count=self.num_workers,
+            depth=self.prefetch_factor,
+            timeout=self.timeout,
+            shared_memory=self.use_shared_memory,
+            persistent=self._persistent,
+        )
         if self._is_stream:
-            carried = restore_stream(
-                self.dataset, progress.stream_state, upcoming, self.num_workers
-            )
-        else:
-            carried = []
-            order = None if progress.key is None else self._order().resume(progress)
-        self._progress, self._resumed = progress, (upcoming, order, carried)
+            settings = {"batch_size": self.batch_size, "drop_last": self.drop_last}
+            return StreamSource(self.dataset, settings, self._sharded, workers)
+        sampler, batched = self.batch_sampler, self.batch_sampler is not None
+        if not batched:
+            sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._shuffle)
+        return IndexedSource(self.dataset, Samplers(sampler), batched, workers)
 
-    def _order(self) -> Order:
-        if self.batch_sampler is not None:
-            return Order(self.batch_sampler)
-        return Order(paddle().io.BatchSampler(self.dataset, shuffle=self._shuffle))
-
-    def _settings(self) -> dict[str, object]:
-        settings: dict[str, object] = {
-            "dataset_length": None,
-            "batch_size": self.batch_size,
-            "drop_last": self.drop_last,
-            "stream": self._is_stream,
-        }
-        if not self._is_stream:
-            if has_length(self.dataset):
-                settings["dataset_length"] = len(self.dataset)
-            settings |= self._order().settings()
-            if self.batch_sampler is None:
-                settings["batch_size"] = None
-        return settings
-
-    def _begin_epoch(self, plan: Plan) -> _Start:
-        previous = self._progress
-        progress, order, carried = self._resumed or (previous.following(), None, [])
-        if progress.key is None:
-            if not self._is_stream:
-                order = self._order().begin(progress)
-            elif has_state(self.dataset):
-                abandoned = previous.key is not None and not previous.finished
-                progress.start_unknown = abandoned and plan.keeps_dataset()
-                if self.num_workers or not (progress.carried or abandoned):
-                    progress.stream_state = own_state(self.dataset)
-            progress.key = _epoch_key(progress, self.num_workers)
-        elif progress.seed is None:
-            _epoch_key(progress, self.num_workers)  # draws what the unbroken run drew
-        self._progress, self._resumed = progress, None
-        return progress, order, carried
-
-    def _plan(self) -> Plan:
-        """Read anew for each epoch, since Paddle lets users set these attributes."""
-        batched = self.batch_sampler is not None
-        collate = self.collate_fn
+    def _job(self, sharing: Sharing | None) -> Job:
+        batched, collate = self.batch_sampler is not None, self.collate_fn
         if collate is None:
             collate = default_collate_fn if batched else default_convert_fn
-        size = (self.batch_size or 1) if self._is_stream else None
-        job = Job(self.dataset, collate, batched, size, self.drop_last, self.worker_init_fn)
-        options = (self.prefetch_factor, self.timeout, self.use_shared_memory, self._persistent)
-        return Plan(
-            job, self.num_workers, *options, self._progress.seed is not None, self._as_tensors
+        declared = getattr(collate, "_makes_own_arrays", False) is True and not self._as_tensors
+        return Job(
+            dataset=self.dataset,
+            collate=collate,
+            worker_init_fn=self.worker_init_fn,
+            batched=batched,
+            seeded=self._progress.position.start.seed is not None,
+            own_batches=declared or collate is default_collate_fn,
+            sharing=sharing,
+            batch_size=self.batch_size or 1,
+            drop_last=self.drop_last,
         )
 
     def _rank(self) -> int:
         """Ranks that share a replica of the data, as under tensor parallelism, count as one."""
         rank = getattr(self.batch_sampler, "local_rank", None)
         return int(paddle().distributed.get_rank() if rank is None else rank)
-
-
-class _EpochIterator:
-    """Dropping it ends the epoch and lets go of its workers."""
-
-    def __init__(self, read: Callable[[], Any], loader: Any) -> None:
-        self._read = read
-        self._loader = loader
-        self._failed = False
-
-    def __iter__(self) -> _EpochIterator:
-        return self
-
-    def __next__(self) -> Any:
-        if self._failed:  # a StopIteration would say that every sample has arrived
-            raise RuntimeError("this epoch ended in an error; call iter(loader) for a new one")
-        try:
-            return self._read()
-        except BaseException as error:
-            self._failed = not isinstance(error, StopIteration)
-            raise
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-
-def _epoch_key(progress: Progress, num_workers: int) -> int:
-    """Without a seed the key comes from `np.random`, which advances no more than it must."""
-    if progress.seed is not None:
-        return derive(progress.seed, progress.epoch)
-    if progress.numpy_state is not None:
-        return derive(progress.numpy_state)
-    return int(np.random.randint(1 << 53, dtype=np.int64)) if num_workers else progress.epoch

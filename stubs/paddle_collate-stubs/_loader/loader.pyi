@@ -27,6 +27,7 @@ class _Shared(TypedDict, total=False):
     worker_init_fn: Callable[[int], object] | None
     persistent_workers: bool
     seed: int | None
+    sharded: bool | None
 
 class _Options(_Shared, total=False):
     feed_list: None
@@ -279,6 +280,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         *,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        sharded: bool | None = None,
     ) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]

@@ -12,25 +12,16 @@ class WorkerTraceback(Exception):
     """Shown as the cause of an exception that a worker raised."""
 
 
-def unstoppable(error: BaseException) -> BaseException:
-    """A StopIteration that reached the `for` line would end the epoch early, in silence."""
-    if not isinstance(error, StopIteration):
-        return error
-    replacement = RuntimeError("the dataset or the collate function raised StopIteration")
-    replacement.__cause__ = error
-    return replacement
-
-
 class Failure(NamedTuple):
     """An exception in a form that always pickles."""
 
     pickled: list[bytes]  # the most faithful first
     summary: str
     traceback: str
+    notes: list[str]
 
     @classmethod
     def of(cls, error: BaseException, worker: int) -> Failure:
-        error = unstoppable(error)
         pickled: list[bytes] = []
         with contextlib.suppress(Exception):
             data = pickle.dumps(error)
@@ -41,9 +32,10 @@ class Failure(NamedTuple):
             pickled.append(pickle.dumps(_Rebuilt(type(error), error.args, vars(error))))
         with contextlib.suppress(Exception):
             pickled.append(pickle.dumps(_Rebuilt(type(error), (str(error),), {})))
-        summary = "".join(traceback.format_exception_only(error)).strip()
+        summary = f"{type(error).__qualname__}: {error}"
         text = "".join(traceback.format_exception(error))
-        return cls(pickled, summary, f"in DataLoader worker {worker}\n{text}".rstrip())
+        notes = list(map(str, getattr(error, "__notes__", ())))
+        return cls(pickled, summary, f"in DataLoader worker {worker}\n{text}".rstrip(), notes)
 
     def exception(self) -> BaseException:
         error: BaseException = RuntimeError(self.summary)
@@ -53,6 +45,8 @@ class Failure(NamedTuple):
                 str(candidate)  # it may need attributes that were left behind
                 error = candidate
                 break
+        if self.notes:
+            vars(error)["__notes__"] = self.notes
         error.__cause__ = WorkerTraceback(self.traceback)
         return error
 

@@ -1,60 +1,35 @@
-"""The last steps between a collated batch and the user: ownership, Tensors, devices, feeds."""
+"""The last steps between a collated batch and the user: Tensors, devices and static feeds."""
 
 from __future__ import annotations
 
-import sys
+import math
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from .._containers import map_leaves, parts_of
-from .._kinds import CONTAINERS, kind_of
-from .._memory import is_only_view
-from .._paddle import paddle, to_array, to_tensor
+from ..._containers import map_leaves, parts_of
+from ..._devices import Place, current_place, move, upload
+from ..._kinds import CONTAINERS, kind_of
+from ..._paddle import to_array, to_tensor
 
 
-def owning(collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`collate`, with a copy of each array that something else can still reach.
-
-    A function may refill one buffer for every batch, which loading ahead would overwrite in the
-    user's hands. And a Tensor must not share its memory with the dataset.
-    """
-
-    def collate_owned(samples: Any) -> Any:
-        arrays: list[Any] = []
-
-        def note(leaf: Any) -> Any:
-            if kind_of(leaf) == "array":
-                arrays.append(leaf)
-            return leaf
-
-        # New containers, so an array in a container that the function keeps counts as kept.
-        batch = map_leaves(collate(samples), note)
-        shared = {
-            id(arrays[i])
-            for i in range(len(arrays))
-            # Three references: the batch's, the list's and the argument.
-            if sys.getrefcount(arrays[i]) > 3 or not is_only_view(arrays[i])
-        }
-        if not shared:
-            return batch
-        return map_leaves(batch, lambda leaf: leaf.copy("K") if id(leaf) in shared else leaf)
-
-    return collate_owned
-
-
-def dynamic_delivery(as_tensors: bool, place: Any) -> Callable[[Any], Any] | None:
+def dynamic_delivery(
+    as_tensors: bool, place: Place, own_batches: bool
+) -> Callable[[Any], Any] | None:
     """What is left to do to a batch, if anything."""
-    all_on_cpu = place.is_cpu_place() and paddle().get_device() == "cpu"
+    all_on_cpu = place.is_cpu_place() and current_place().is_cpu_place()
     if all_on_cpu and not as_tensors:
         return None
+    may_queue = own_batches and not place.is_cpu_place()
 
     def deliver(batch: Any) -> Any:
         seen: set[int] = set()
 
         def convert(leaf: Any) -> Any:
             if kind_of(leaf) == "tensor":
-                return leaf if all_on_cpu else leaf.to(place)
+                if may_queue and leaf.stop_gradient and leaf.place.is_cpu_place():
+                    return upload(leaf, math.prod(leaf.shape), place)
+                return leaf if all_on_cpu else move(leaf, place)
             if not as_tensors:
                 return leaf
             # One array in two fields, such as ids and labels, must give independent Tensors.

@@ -1,0 +1,61 @@
+"""What the scheduler asks of workers, whether they are threads or processes."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..work import Assignment, Outcome, Task
+
+# How long a batch in the making may take to finish, once nobody wants it.
+GRACE_SECONDS = 0.5
+_WAIT_SECONDS = 0.2
+
+
+@dataclass(slots=True)
+class Ticket:
+    """A task that a worker has been given."""
+
+    task: Task
+    worker: int
+    # Once it is completed: gives the outcome or raises the worker's error, and its size in bytes.
+    outcome: Callable[[], Outcome] | None = None
+    size: int = 0
+
+
+class Executor(Protocol):
+    def begin(self, assignment: Assignment) -> None: ...
+
+    def submit(self, ticket: Ticket) -> None:
+        """A worker takes its tickets in order."""
+
+    def completed(self, seconds: float) -> list[Ticket]:
+        """The tickets completed since the last call. Waits up to `seconds` for one."""
+        ...
+
+    def end(self) -> None:
+        """The epoch is over or abandoned; `begin` may follow."""
+
+    def close(self, grace: float) -> None:
+        """The epoch has failed."""
+
+
+def patience(timeout: float, awaited: Ticket) -> Iterator[float]:
+    """How long to wait next; raises once `timeout` is over, unless that is 0.
+
+    The waits are short, because one can sleep through a Ctrl-C that comes just as it begins.
+    """
+    deadline = time.monotonic() + (timeout or math.inf)
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(left, _WAIT_SECONDS)
+    raise timed_out(timeout, awaited)
+
+
+def timed_out(timeout: float, awaited: Ticket) -> TimeoutError:
+    return TimeoutError(
+        f"DataLoader worker {awaited.worker} gave no batch within timeout={timeout} seconds, "
+        f"while loading {awaited.task}"
+    )

@@ -1,0 +1,31 @@
+"""No workers: each batch is loaded in the caller's thread, when it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._devices import Place
+from ..readers import reader_for
+from ..work import Assignment, Job, Outcome, Seat, Task
+
+
+class Inline:
+    def __init__(self, job: Job, place: Place) -> None:
+        self._job = job
+        self._place = place
+
+    def begin(self, assignment: Assignment, tasks: Iterator[Task]) -> None:
+        self._tasks = tasks
+        self._reader = reader_for(self._job, Seat("inline"), self._place)
+        self._reader.begin(assignment)
+
+    def take(self) -> tuple[Task, Outcome] | None:
+        task = next(self._tasks, None)
+        return task and (task, self._reader.load(task))
+
+    def end(self) -> None:
+        self._tasks = iter(())
+        self._reader.end()
+
+    def close(self, grace: float) -> None:
+        self.end()

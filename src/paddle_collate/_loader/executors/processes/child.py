@@ -1,0 +1,106 @@
+"""What runs in a worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import threading
+from typing import NamedTuple
+
+from ...._devices import cpu, current_place, paddle
+from ...._memory import source
+from ...readers import Reader, reader_for
+from ...work import Assignment, Job, Seat, Task
+from .blocks import SharedBlock
+from .failures import Failure
+from .inheritance import limit_thread_pools, reopen
+from .transport import Pipe, Returns, Sender
+
+_ORPHAN_CHECK_SECONDS = 0.25
+
+
+class Birth(NamedTuple):
+    """What a worker starts with."""
+
+    seat: Seat
+    pipe: Pipe
+    channel: socket.socket | None
+    job: Job | None  # None if it comes pickled, as the first message
+    blocks: list[SharedBlock]
+    file_offsets: dict[int, int]
+
+
+class Request(NamedTuple):
+    work: Assignment | Task
+    returns: Returns | None
+
+
+def serve(birth: Birth) -> None:
+    """Answer tasks until the loader hangs up."""
+    gc.freeze()  # a collection would copy every page that was inherited
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    if birth.channel:
+        birth.channel.setblocking(False)  # if it is full, the pipe will do
+    sender = Sender(birth.pipe, birth.channel, birth.blocks)
+    source.take = sender.take
+    with contextlib.suppress(EOFError, ConnectionError):
+        _answer(birth, sender, birth.job or birth.pipe.recv_bytes())
+
+
+def _answer(birth: Birth, sender: Sender, job: Job | bytes) -> None:
+    reader: Reader | None = None
+    failure: Failure | None = None
+    while True:
+        request: Request = pickle.loads(birth.pipe.recv_bytes())
+        if request.returns:
+            sender.take_back(request.returns)
+        try:
+            if isinstance(request.work, Assignment):
+                reader = reader or _set_up(birth, job)
+                reader.begin(request.work)
+                continue
+            pickled = _pack(sender, failure or (reader and reader.load(request.work)))
+        except SystemExit:
+            raise
+        except BaseException as error:
+            if isinstance(request.work, Assignment):
+                failure = Failure.of(error, birth.seat.worker)  # the answer to every task
+                continue
+            pickled = sender.pack(Failure.of(error, birth.seat.worker))
+        sender.send(pickled)
+
+
+def _pack(sender: Sender, outcome: object) -> memoryview:
+    try:
+        return sender.pack(outcome)
+    except Exception as error:
+        raise TypeError(
+            f"a batch cannot be pickled, so it cannot leave its worker: {error}. "
+            'Return only what pickles, or pass worker_type="thread" or num_workers=0.'
+        ) from error
+
+
+def _set_up(birth: Birth, job: Job | bytes) -> Reader:
+    reopen(birth.file_offsets)
+    if not paddle().in_dynamic_mode():
+        paddle().disable_static()
+    if not current_place().is_cpu_place():  # a forked process cannot use its parent's device
+        paddle().set_device("cpu")
+    loaded: Job = pickle.loads(job) if isinstance(job, bytes) else job
+    limit_thread_pools()
+    return reader_for(loaded, birth.seat, cpu())
+
+
+def _exit_with_parent(parent_id: int) -> None:
+    """A worker that is stuck in a sample would not notice that its pipe has closed."""
+    parent = multiprocessing.parent_process()
+    while parent and parent.is_alive() and os.getppid() == parent_id:
+        parent.join(_ORPHAN_CHECK_SECONDS)
+    os._exit(1)

@@ -1,0 +1,27 @@
+"""Telling the user where something went wrong."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+
+USER_ERRORS = (Exception, GeneratorExit)
+_PACKAGE = __name__.partition(".")[0]
+
+
+def noted(error: BaseException, where: str) -> BaseException:
+    """`error` with a note, or in its place one that cannot pass for the epoch's end."""
+    if isinstance(error, (StopIteration, GeneratorExit)):
+        cause, error = error, RuntimeError(f"{type(error).__name__} was raised while {where}")
+        error.__cause__ = cause
+    # Python 3.10 has no add_note.
+    vars(error)["__notes__"] = [*getattr(error, "__notes__", ()), f"Raised while {where}."]
+    return error
+
+
+def warn(message: str) -> None:
+    """Warn at the user's line, however deep in this package the call is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

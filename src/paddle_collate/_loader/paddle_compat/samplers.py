@@ -1,0 +1,89 @@
+"""What is known of Paddle's samplers, so that their order can be had or resumed without them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from ..._devices import paddle
+from ..checkpoint import Settings
+from ..datasets import has_state
+from ..position import SamplerState
+from .private import accumulation_steps
+
+# "plain" is in order or shuffled, over the whole dataset. "distributed" is fixed by its epoch.
+SamplerKind: TypeAlias = Literal["plain", "distributed", "custom"]
+
+
+class BatchSampler(Protocol):
+    def __iter__(self) -> Iterator[Iterable[Any]]: ...
+
+
+class Samplers:
+    """A batch sampler, and the sampler inside it if it has one."""
+
+    def __init__(self, batch_sampler: BatchSampler) -> None:
+        io = paddle().io
+        self.batch_sampler = batch_sampler
+        inner: Any = getattr(batch_sampler, "sampler", None)
+        self.both: tuple[Any, Any] = (batch_sampler, inner)
+        stock = batch_sampler.__class__ is io.BatchSampler
+        self.shuffled = (
+            stock
+            and inner.__class__ is io.RandomSampler
+            and not (inner.replacement or inner.generator)
+            and len(inner) == len(inner.data_source)
+        )
+        self.kind: SamplerKind = "custom"
+        if self.shuffled or (stock and inner.__class__ is io.SequenceSampler):
+            self.kind = "plain"
+        elif batch_sampler.__class__ is io.DistributedBatchSampler:
+            self.kind = "distributed"
+        # Paddle's own samplers draw all their random numbers for the first batch.
+        self.draws_once = self.kind == "distributed" or (
+            stock and inner.__class__.__module__.startswith("paddle.")
+        )
+
+    def settings(self) -> Settings:
+        """What a saved position depends on."""
+        sampler = self.batch_sampler
+        settings: dict[str, Any] = {
+            "batch_size": getattr(sampler, "batch_size", None),
+            "accumulation_steps": accumulation_steps(sampler),
+            "drop_last": getattr(sampler, "drop_last", None),
+            "shuffle": self.shuffled if self.kind == "plain" else getattr(sampler, "shuffle", None),
+            "replicas": getattr(sampler, "nranks", 1),
+            "sampler": self.kind,
+        }
+        return {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
+
+    def slices(self) -> Iterator[range]:
+        """Where a plain sampler cuts its indices."""
+        outer, inner = self.both
+        length, size = len(inner), outer.batch_size * accumulation_steps(outer)
+        end = length - length % size if outer.drop_last else length
+        return (range(start, min(start + size, end)) for start in range(0, end, size))
+
+    def save(self) -> tuple[SamplerState, ...]:
+        return tuple(map(_save, self.both))
+
+    def restore(self, states: Iterable[SamplerState]) -> None:
+        for sampler, saved in zip(self.both, states):
+            if saved.epoch is not None:
+                if hasattr(sampler, "set_epoch"):
+                    sampler.set_epoch(saved.epoch)
+                else:
+                    sampler.epoch = saved.epoch
+            if saved.state is not None:
+                sampler.load_state_dict(copy.deepcopy(saved.state))
+
+
+def _save(sampler: object) -> SamplerState:
+    epoch = getattr(sampler, "epoch", None)
+    return SamplerState(
+        epoch.__index__() if isinstance(epoch, (int, np.integer)) else None,
+        copy.deepcopy(sampler.state_dict()) if has_state(sampler) else None,
+    )
