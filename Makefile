@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo check bench compat
+.PHONY: demo check bench compat compat-oldest compat-newest compat-conda
 
 demo: .venv/has-test
 	$(BIN)/python -W "ignore:No ccache found" -m examples.digits_stock_loader
@@ -21,9 +21,18 @@ bench: .venv/has-bench
 # The oldest and the newest versions that the package supports.
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
-compat:
+compat: compat-oldest compat-newest compat-conda
+
+compat-oldest:
 	$(call test_on,$(OLDEST_PYTHON),oldest,numpy==1.26.0 paddlepaddle==3.0.0 typing-extensions==4.13.0 rich==13.0.0)
+
+compat-newest:
 	$(call test_on,$(NEWEST_PYTHON),newest,)
+
+# conda-forge builds Python against an old libc, so its os module lacks some calls.
+compat-conda:
+	micromamba create -q -y -p $(CURDIR)/.compat/conda-forge -c conda-forge --override-channels python=3.12
+	$(call test_on,.compat/conda-forge/bin/python,conda,)
 
 define test_on
 	$(1) -m venv .compat/$(2)
