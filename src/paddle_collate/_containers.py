@@ -9,6 +9,8 @@ from collections import UserDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from ._errors import MAX_DEPTH, CollateError, too_deep
 from ._kinds import CONTAINERS, Kind, classes_of, kind_of, kind_of_class
 
@@ -112,12 +114,11 @@ def map_leaves(
     value: Any, convert: Callable[[Any], Any], *, keep_sequences: bool = True, depth: int = 0
 ) -> Any:
     """New containers of the same classes, with `convert` applied to each array and Tensor."""
-    kind = kind_of(value)
+    cls, kind = value.__class__, kind_of(value)
     if kind not in CONTAINERS:
         return convert(value) if kind == "array" or kind == "tensor" else value
     if depth >= MAX_DEPTH:
         raise too_deep()
-    cls = value.__class__
     if keep_sequences and kind != "record":
         if UserDict in cls.__mro__:  # as tokenizers return
             result = copy.copy(value)
@@ -127,13 +128,18 @@ def map_leaves(
             return value  # a container that could not be built again
         if cls is list and classes_of(value) <= {str, int, float}:
             return value[:]
-    parts = parts_of(value, kind)
+    parts = value.copy() if cls is dict else parts_of(value, kind)
     for key, part in parts.items():
         try:
+            if part.__class__ is np.ndarray:
+                parts[key] = convert(part)
+                continue
             parts[key] = map_leaves(part, convert, keep_sequences=keep_sequences, depth=depth + 1)
         except CollateError as error:
             error.under(key)
             raise
+    if cls is dict:
+        return parts
     if keep_sequences and kind == "sequence":
         return value.__class__(parts.values())
     if keep_sequences and kind == "record" and not is_tuple(value.__class__):

@@ -80,7 +80,7 @@ def upload(tensor: Tensor, size: int, place: Place) -> Tensor:
     if type(place) not in (core.CUDAPlace, core.CustomPlace):  # it has no stream to ask
         return move(tensor, place)
     copied = tensor._copy_to(place, False)  # `to` is slower, and resets once-only warnings
-    done = paddle().device.current_stream(place).record_event()
+    done = paddle().device.current_stream(place).record_event(paddle().device.Event(place))
     with _lock:
         while _copies and (_copies[0].done.query() or _too_far_ahead()):
             _copies[0].done.synchronize()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -85,9 +86,17 @@ def wrap(array: Array, place: Place | None = None) -> Tensor:
         fed = library.base.core.DenseTensor()
         fed.set(array, cpu())
         return fed
-    tensor = library.Tensor(array, cpu(), False, True)  # not persistable, zero-copy
+    tensor = library.Tensor.__new__(library.Tensor)
+    _tensor_init()(tensor, array, cpu(), False, True)  # not persistable, zero-copy
     place = place or destination.place or current_place()
     return tensor if place.is_cpu_place() else upload(tensor, array.size, place)
+
+
+@functools.cache
+def _tensor_init() -> Callable[..., None]:
+    """Paddle 3.3 wraps its constructor in Python, which takes half as long again."""
+    init: Callable[..., None] = vars(paddle()).get("original_init", paddle().Tensor.__init__)
+    return init
 
 
 def _tensor_form(array: Array) -> Array:

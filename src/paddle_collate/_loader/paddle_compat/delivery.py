@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from ..._containers import map_leaves, parts_of
 from ..._devices import Place, current_place, move, upload
 from ..._kinds import CONTAINERS, kind_of
@@ -26,7 +28,7 @@ def dynamic_delivery(
         seen: set[int] = set()
 
         def convert(leaf: Any) -> Any:
-            if kind_of(leaf) == "tensor":
+            if leaf.__class__ is not np.ndarray and kind_of(leaf) == "tensor":
                 if may_queue and leaf.stop_gradient and leaf.place.is_cpu_place():
                     return upload(leaf, math.prod(leaf.shape), place)
                 return leaf if all_on_cpu else move(leaf, place)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Generator
 from types import SimpleNamespace
@@ -59,6 +60,7 @@ def accumulation_steps(batch_sampler: object) -> int:
     return int(getattr(batch_sampler, "_acc_steps", 1))
 
 
+@functools.cache
 def cpu_generator() -> PaddleGenerator:
     """In Paddle 3.0, `set_rng_state` fails if it is given a device."""
     generator: PaddleGenerator = paddle().base.core.default_cpu_generator()

@@ -15,11 +15,11 @@ from typing import NamedTuple
 from ...._devices import cpu, current_place, paddle
 from ...._memory import source
 from ...readers import Reader, reader_for
-from ...work import Assignment, Job, Seat, Task
+from ...work import Assignment, Seat
 from .blocks import SharedBlock
 from .failures import Failure
 from .inheritance import limit_thread_pools, reopen
-from .transport import Pipe, Returns, Sender
+from .transport import Pipe, Request, Sender
 
 _ORPHAN_CHECK_SECONDS = 0.25
 
@@ -30,14 +30,9 @@ class Birth(NamedTuple):
     seat: Seat
     pipe: Pipe
     channel: socket.socket | None
-    job: Job | None  # None if it comes pickled, as the first message
+    reader: Reader | None  # None if its job comes pickled, as the first message
     blocks: list[SharedBlock]
     file_offsets: dict[int, int]
-
-
-class Request(NamedTuple):
-    work: Assignment | Task
-    returns: Returns | None
 
 
 def serve(birth: Birth) -> None:
@@ -51,22 +46,22 @@ def serve(birth: Birth) -> None:
     sender = Sender(birth.pipe, birth.channel, birth.blocks)
     source.take = sender.take
     with contextlib.suppress(EOFError, ConnectionError):
-        _answer(birth, sender, birth.job or birth.pipe.recv_bytes())
+        _answer(birth, sender, birth.reader or birth.pipe.recv_bytes())
 
 
-def _answer(birth: Birth, sender: Sender, job: Job | bytes) -> None:
+def _answer(birth: Birth, sender: Sender, given: Reader | bytes) -> None:
     reader: Reader | None = None
     failure: Failure | None = None
     while True:
-        request: Request = pickle.loads(birth.pipe.recv_bytes())
+        request = Request.unpack(birth.pipe.recv_bytes())
         if request.returns:
             sender.take_back(request.returns)
         try:
             if isinstance(request.work, Assignment):
-                reader = reader or _set_up(birth, job)
+                reader = reader or _set_up(birth, given)
                 reader.begin(request.work)
                 continue
-            pickled = _pack(sender, failure or (reader and reader.load(request.work)))
+            pickled = _pack(sender, failure or (reader and tuple(reader.load(request.work))))
         except SystemExit:
             raise
         except BaseException as error:
@@ -87,15 +82,16 @@ def _pack(sender: Sender, outcome: object) -> memoryview:
         ) from error
 
 
-def _set_up(birth: Birth, job: Job | bytes) -> Reader:
+def _set_up(birth: Birth, given: Reader | bytes) -> Reader:
     reopen(birth.file_offsets)
     if not paddle().in_dynamic_mode():
         paddle().disable_static()
     if not current_place().is_cpu_place():  # a forked process cannot use its parent's device
         paddle().set_device("cpu")
-    loaded: Job = pickle.loads(job) if isinstance(job, bytes) else job
+    if isinstance(given, bytes):
+        given = reader_for(pickle.loads(given), birth.seat, cpu())
     limit_thread_pools()
-    return reader_for(loaded, birth.seat, cpu())
+    return given
 
 
 def _exit_with_parent(parent_id: int) -> None:

@@ -66,20 +66,25 @@ def reopen(offsets: dict[int, int]) -> None:
         os.close(fresh)
 
 
-def find_thread_pools() -> Any:
+def find_thread_pools() -> list[Any]:
     """The search takes milliseconds, so a parent does it once for the workers that it forks."""
-    return _thread_pools(len(sys.modules))
+    return [pool for pool in _thread_pools(len(sys.modules)) if pool.num_threads != 1]
 
 
 @functools.lru_cache(maxsize=1)
-def _thread_pools(modules: int) -> Any:
-    return threadpoolctl.ThreadpoolController()
+def _thread_pools(modules: int) -> list[Any]:
+    controller: Any = threadpoolctl.ThreadpoolController()
+    return list(controller.lib_controllers)
 
 
 def limit_thread_pools() -> None:
     """OpenMP hangs in a forked process that wants its parent's threads. Workers need none."""
     os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))  # for libraries that load later
-    find_thread_pools().limit(limits=1)
+    for pool in find_thread_pools():
+        pool.set_num_threads(1)
+        # That starts OpenBLAS's threads anew, and they would spin on the workers' cores.
+        if pool.internal_api == "openblas" and hasattr(pool.dynlib, "blas_thread_shutdown_"):
+            pool.dynlib.blas_thread_shutdown_()
     for module, function in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
         if limit := getattr(sys.modules.get(module), function, None):
             limit(1)

@@ -95,12 +95,12 @@ def _unpack(received: list[Any], place: Place) -> Outcome:
     outer, destination.place = destination.place, place
     try:
         buffers: list[Array | bytearray] = received[1:]
-        outcome: Outcome | Failure = pickle.loads(received[0], buffers=buffers)
+        outcome = pickle.loads(received[0], buffers=buffers)
     finally:
         destination.place = outer
     if isinstance(outcome, Failure):
         raise outcome.exception()
-    return outcome
+    return Outcome(*outcome)
 
 
 def _waiter(workers: list[Worker]) -> Callable[[float], tuple[list[Worker], list[Worker]]]:

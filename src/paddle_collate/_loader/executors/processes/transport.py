@@ -3,6 +3,8 @@
 A block belongs to the worker until it is sent, and again once the loader says that nothing
 reaches it any more. Its descriptor goes ahead, over a socket of its own, before anything is
 written to it. Where no block can be had or sent, the bytes go through the pipe.
+
+The records that go with every batch are pickled as plain tuples, which takes half the time.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...._memory import LARGE, Array, Pool
+from ...work import Assignment, Task
 from .blocks import SharedBlock, allocate, mapped_count
 from .pickling import dumps
 
@@ -58,6 +61,21 @@ class Returns(NamedTuple):
 
     reusable: list[int]
     retired: list[int]
+
+
+class Request(NamedTuple):
+    work: Assignment | Task
+    returns: Returns | None
+
+    def pack(self) -> bytes:
+        work = tuple(self.work) if isinstance(self.work, Task) else self.work
+        return pickle.dumps((work, self.returns and tuple(self.returns)), 5)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Request:
+        work, returns = pickle.loads(data)
+        work = work if isinstance(work, Assignment) else Task(*work)
+        return cls(work, returns and Returns(*returns))
 
 
 class _SharedPool(Pool[SharedBlock]):
@@ -169,7 +187,7 @@ class Sender:
             parcel = Parcel(payload, buffers, pool.created, pool.forgotten)
             pool.created, pool.forgotten = {}, []
         self._held, self._taken = {}, {}
-        self._pipe.send_bytes(pickle.dumps(parcel, 5))
+        self._pipe.send_bytes(pickle.dumps(tuple(parcel), 5))
 
     def _unshared(self, span: Span) -> Span | bytearray:
         """If the collate function kept the array, it may write to it again: send a copy."""
@@ -195,7 +213,7 @@ class Receiver:
 
     def receive(self) -> list[Array | bytearray]:
         """The next outcome's pickle, and then its buffers."""
-        parcel: Parcel = pickle.loads(self._pipe.recv_bytes())
+        parcel = Parcel(*pickle.loads(self._pipe.recv_bytes()))
         for number, size in parcel.created.items():
             self._map(number, size)
         spans = [parcel.pickled, *parcel.buffers]

@@ -6,7 +6,6 @@ import contextlib
 import math
 import multiprocessing
 import os
-import pickle
 import queue
 import signal
 import socket
@@ -19,15 +18,17 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from ...._devices import cpu
 from ...options import Workers
+from ...readers import reader_for
 from ...work import Assignment, Job, Seat
 from ..base import GRACE_SECONDS, Ticket
 from . import blocks
 from .blocks import SharedBlock
-from .child import Birth, Request, serve
+from .child import Birth, serve
 from .inheritance import file_offsets, find_thread_pools
 from .pickling import dump_job
-from .transport import Pipe, Receiver
+from .transport import Pipe, Receiver, Request
 
 # What a pipe surely takes without blocking, and what it charges for each message.
 _PIPE_BYTES = (96 << 10) if sys.platform == "linux" else (4 << 10)
@@ -97,7 +98,8 @@ class Worker:
         self.receiver = Receiver(self.pipe, self._channel, inherited, options.depth)
         if options.timeout and sys.platform == "linux":
             _limit_reading(self.pipe, options.timeout)
-        sent: Any = job if forks else _JobByPipe(job)
+        # What is prepared here costs the child no copies of the pages that it would touch.
+        sent: Any = reader_for(job, seat, cpu()) if forks else _JobByPipe(job)
         if forks:
             find_thread_pools()
         offsets = file_offsets(job) if forks else {}
@@ -113,10 +115,10 @@ class Worker:
             self._send(sent.pickled)
 
     def assign(self, assignment: Assignment) -> None:
-        self._send(pickle.dumps(Request(assignment, self.receiver.returns()), 5))
+        self._send(Request(assignment, self.receiver.returns()).pack())
 
     def submit(self, ticket: Ticket) -> None:
-        data = pickle.dumps(Request(ticket.task, self.receiver.returns()), 5)
+        data = Request(ticket.task, self.receiver.returns()).pack()
         while len(self._unread) > len(self.tickets):
             self._unread.popleft()
         self.tickets.append(ticket)
