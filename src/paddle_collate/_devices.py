@@ -77,10 +77,11 @@ def upload(tensor: Tensor, size: int, place: Place) -> Tensor:
     not keep the source alive for every device, so that is done here.
     """
     core = paddle().base.core
-    if type(place) not in (core.CUDAPlace, core.CustomPlace):  # it has no stream to ask
+    # Paddle makes events only for the current device.
+    if type(place) not in (core.CUDAPlace, core.CustomPlace) or str(place) != str(current_place()):
         return move(tensor, place)
     copied = tensor._copy_to(place, False)  # `to` is slower, and resets once-only warnings
-    done = paddle().device.current_stream(place).record_event(paddle().device.Event(place))
+    done = paddle().device.current_stream(place).record_event()
     with _lock:
         while _copies and (_copies[0].done.query() or _too_far_ahead()):
             _copies[0].done.synchronize()

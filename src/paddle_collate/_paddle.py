@@ -95,7 +95,7 @@ def wrap(array: Array, place: Place | None = None) -> Tensor:
 @functools.cache
 def _tensor_init() -> Callable[..., None]:
     """Paddle 3.3 wraps its constructor in Python, which takes half as long again."""
-    init: Callable[..., None] = vars(paddle()).get("original_init", paddle().Tensor.__init__)
+    init: Callable[..., None] = getattr(paddle(), "original_init", paddle().Tensor.__init__)
     return init
 
 
