@@ -21,6 +21,9 @@ else:
             return DataLoader
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})
+
 
 __all__ = [
     "CollateError",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ._containers import map_leaves
-from ._defaults import as_samples, collate
-from ._errors import CollateError
+from ._default.collate import as_samples, collate
+from ._errors import CollateError, raised_on
 
 
 def default_collate_fn(batch: Any) -> Any:
@@ -25,7 +25,7 @@ def default_collate_fn(batch: Any) -> Any:
     try:
         return collate(samples, None, 0)
     except CollateError as error:
-        error.raised_on(samples)
+        raised_on(error, samples)
         raise
 
 

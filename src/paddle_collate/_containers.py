@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import MAX_DEPTH, CollateError, too_deep
+from ._errors import MAX_DEPTH, CollateError, place_under, too_deep
 from ._kinds import CONTAINERS, Kind, classes_of, kind_of, kind_of_class
 
 
@@ -136,7 +136,7 @@ def map_leaves(
                 continue
             parts[key] = map_leaves(part, convert, keep_sequences=keep_sequences, depth=depth + 1)
         except CollateError as error:
-            error.under(key)
+            place_under(error, key)
             raise
     if cls is dict:
         return parts

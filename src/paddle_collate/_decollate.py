@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._split import Splitter
+from ._default.split import Splitter
 
 
 def decollate_batch(

@@ -1,5 +1,8 @@
 """CollateError, and how a failure finds and names the sample to blame."""
 
+# The functions here are the error's own workings, kept out of its public members.
+# pyright: reportPrivateUsage=false
+
 from __future__ import annotations
 
 import reprlib
@@ -57,6 +60,7 @@ class CollateError(Exception):
         self._advice = advice
         self._usual = usual
         self._batch_ids: list[int] = []
+        self._in_order = True
 
     def __str__(self) -> str:
         text = self._sentence("sample")
@@ -71,41 +75,57 @@ class CollateError(Exception):
         contrast = f" but {noun} {self._usual[0]} {self._usual[1]}" if self._usual else ""
         return f"{subject}{self._problem}{contrast}."
 
-    def under(self, *keys: object) -> None:
-        """Record that the field lies below `keys`."""
-        self.path = (*keys, *self.path)
 
-    def renumber(self, positions: Sequence[int]) -> None:
-        """Name samples by `positions`, after some were left out of the batch."""
-        if self.sample is not None:
-            self.sample = positions[self.sample]
-        if self._usual:
-            self._usual = (positions[self._usual[0]], self._usual[1])
+def place_under(error: CollateError, *keys: object) -> None:
+    """Record that the field lies below `keys`."""
+    error.path = (*keys, *error.path)
 
-    def raised_on(self, batch: Sequence[object]) -> None:
-        """Remember which objects were collated, for `locate`."""
-        self._batch_ids = list(map(id, batch))
 
-    def locate(self, samples: Sequence[object], indices: Sequence[object]) -> None:
-        """Set `index`, even if a user's function filtered or sorted `samples` on the way."""
-        if self.sample is None or self.sample >= len(self._batch_ids):
-            return
-        blamed, ids = self._batch_ids[self.sample], list(map(id, samples))
-        if self._batch_ids != ids and blamed in ids:
-            self.index = indices[ids.index(blamed)]
-        elif len(self._batch_ids) == len(ids):
-            self.index = indices[self.sample]
+def renumber(error: CollateError, positions: Sequence[int]) -> None:
+    """Name samples by `positions`, after some were left out of the batch."""
+    if error.sample is not None:
+        error.sample = positions[error.sample]
+    if error._usual:
+        error._usual = (positions[error._usual[0]], error._usual[1])
 
-    def whole(self, subject: str) -> None:
-        """Record that no one sample is to blame, but `subject`."""
-        if self.sample is not None:
-            self._problem, self.sample, self._usual = f"{subject} {self._problem}", None, None
 
-    def inside(self, sample: int) -> None:
-        """Record that the values that clashed are the entries of one sample."""
-        self._problem = f"holds a list in which {self._sentence('entry')[:-1]}"
-        self._usual = None
-        self.sample = sample
+def raised_on(error: CollateError, batch: Sequence[object], in_order: bool = True) -> None:
+    """Remember which objects were collated, and whether their order is that of the dataset's."""
+    error._batch_ids, error._in_order = list(map(id, batch)), in_order
+
+
+def locate(error: CollateError, samples: Sequence[object], indices: Sequence[object]) -> None:
+    """Set `index`, even if a user's function filtered or sorted `samples` on the way."""
+    if error.sample is None or error.sample >= len(error._batch_ids):
+        return
+    blamed, ids = error._batch_ids[error.sample], list(map(id, samples))
+    if error._batch_ids == ids:
+        error.index = indices[error.sample]
+    elif blamed in ids:
+        error.index = indices[ids.index(blamed)]
+    elif error._in_order and len(error._batch_ids) == len(ids):
+        error.index = indices[error.sample]
+
+
+def blame_whole(error: CollateError, subject: str) -> None:
+    """Record that no one sample is to blame, but `subject`."""
+    if error.sample is not None:
+        error._problem, error.sample, error._usual = f"{subject} {error._problem}", None, None
+
+
+def blame_entries(error: CollateError, sample: int) -> None:
+    """Record that the values that clashed are the entries of one sample."""
+    error._problem = f"holds a list in which {error._sentence('entry')[:-1]}"
+    error._usual = None
+    error.sample = sample
+
+
+def blame_part(error: CollateError, key: object) -> None:
+    """Record that what is wrong is the part `key` of a value that is kept as it is."""
+    part = format_path([key])
+    error._problem = (
+        part + error._problem if error._problem[0] == "[" else f"{part} {error._problem}"
+    )
 
 
 class CollateTypeError(CollateError, TypeError):
@@ -126,6 +146,10 @@ class CollateRuntimeError(CollateError, RuntimeError):
 
 class MixedKindsError(CollateTypeError, ValueError):
     """Paddle raises either built-in here, depending on which kind comes first."""
+
+
+class UnknownFieldError(CollateKeyError, ValueError):
+    """A declaration names a field that it does not have."""
 
 
 class EmptyBatchError(CollateValueError, IndexError):

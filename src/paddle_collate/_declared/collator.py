@@ -7,8 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from .._containers import part_of
-from .._defaults import as_samples
-from .._errors import CollateError, CollateTypeError, CollateValueError, NothingLeftError, brief
+from .._default.collate import as_samples
+from .._errors import (
+    CollateError,
+    CollateTypeError,
+    CollateValueError,
+    NothingLeftError,
+    brief,
+    raised_on,
+    renumber,
+)
 from .._kernels.operands import values_of
 from .._memory import Array
 from .fields import Layouts, Path
@@ -72,7 +80,7 @@ class Collator(Generic[_BatchT_co]):
         try:
             result: _BatchT_co = collate(samples, {})
         except CollateError as error:
-            error.raised_on(samples)
+            raised_on(error, samples)
             raise
         return result
 
@@ -86,7 +94,7 @@ class Collator(Generic[_BatchT_co]):
         try:
             return self._root.collate([samples[position] for position in kept], layouts)
         except CollateError as error:
-            error.renumber(kept)
+            renumber(error, kept)
             raise
 
     def decollate(self, batch: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import is_typeddict
 
-from .._errors import CollateError, CollateTypeError, brief, describe
+from .._errors import CollateError, CollateTypeError, blame_entries, brief, describe
 from .._kinds import classes_of, kind_of
 from .annotations import NONE, Annotation
 from .rules import Rule, Stack
@@ -54,7 +54,7 @@ class Entry:
             try:
                 return self.inner.conform_all(value)
             except CollateError as error:
-                error.inside(0)
+                blame_entries(error, 0)
                 raise
         if self.target and kind in ("array", "tensor", "sequence", "number"):
             return self.target.convert(value)

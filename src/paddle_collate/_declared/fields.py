@@ -11,8 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._containers import per_sample
-from .._defaults import TypeRules, collate, rule_for
-from .._errors import CollateError, CollateTypeError, CollateValueError, describe, format_path
+from .._default.collate import TypeRules, collate, rule_for
+from .._default.split import Splitter, rows_of
+from .._errors import (
+    CollateError,
+    CollateTypeError,
+    CollateValueError,
+    blame_whole,
+    describe,
+    format_path,
+)
 from .._kernels.concat import concat, shift
 from .._kernels.numbers import BOOL
 from .._kernels.operands import values_of
@@ -21,7 +29,6 @@ from .._kernels.stack import stack
 from .._kinds import kind_of
 from .._memory import Array
 from .._paddle import to_array, to_tensor
-from .._split import Splitter, rows_of
 from .entries import Entry
 from .rules import Lengths, Mask, Measure
 from .targets import Target
@@ -87,7 +94,7 @@ class Custom(Field):
             try:
                 return self.target.convert(batch)
             except CollateError as error:
-                error.whole("the function's result")
+                blame_whole(error, "the function's result")
                 raise
         if list in self.classes and batch.__class__ is list and len(batch) == count:
             return per_sample(batch)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import is_typeddict
 
-from .._defaults import TypeRules
+from .._default.collate import TypeRules
 from .._errors import (
     MAX_DEPTH,
     CollateError,
@@ -21,6 +21,7 @@ from .._errors import (
     CollateValueError,
     brief,
     format_path,
+    place_under,
     too_deep,
 )
 from .._kernels.casts import NUMBER_KINDS, to_bfloat16
@@ -176,7 +177,7 @@ class _Reader:
                 source, rule = new_source or source, new_rule or rule
                 field = self.field(annotation, rule, (*path, name))
             except CollateError as error:
-                error.under(name)
+                place_under(error, name)
                 raise
             key: Any = position if form == "tuple" else name
             at: int | None = position
@@ -226,7 +227,7 @@ class _Reader:
                 source = self._resolve(name, path, rule)
                 self._connect(path, source, rule)
             except CollateError as error:
-                error.under(*path)
+                place_under(error, *path)
                 raise
             shared = next(i for i, (a, b) in enumerate(zip(path, source)) if a != b)
             after.setdefault(path[:shared], {}).setdefault(path[shared], set()).add(source[shared])

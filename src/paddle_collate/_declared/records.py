@@ -11,7 +11,7 @@ from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
 from .._containers import build_record, field_names, is_tuple, parts_of, rebuild
-from .._defaults import (
+from .._default.collate import (
     TypeRules,
     as_dicts,
     collate_dicts,
@@ -20,6 +20,7 @@ from .._defaults import (
     unequal_keys,
     unequal_lengths,
 )
+from .._default.split import Splitter
 from .._errors import (
     CollateError,
     CollateKeyError,
@@ -30,9 +31,9 @@ from .._errors import (
     describe,
     mixed_kinds,
     odd_and_usual,
+    place_under,
 )
 from .._kinds import CONTAINERS, classes_of, kind_of
-from .._split import Splitter
 from .fields import Default, Field, Kept, Layouts, Lookup, Measured
 
 _ABSENT: Any = object()
@@ -141,7 +142,7 @@ class Record(Field):
                     column = slot.read_all(samples)  # which says what is missing
                 values[slot.name] = slot.field.collate(column, layouts)
             except CollateError as error:
-                error.under(slot.name)
+                place_under(error, slot.name)
                 raise
         if self.schedule:
             return {slot.name: values[slot.name] for slot in self.slots if slot.name in values}
@@ -252,7 +253,7 @@ def _split_parts(
             try:
                 columns[name] = None if part is None else field.split(part, lookup)
             except CollateError as error:
-                error.under(name)
+                place_under(error, name)
                 raise
     counts = {name: len(column) for name, column in columns.items() if column is not None}
     if not counts:

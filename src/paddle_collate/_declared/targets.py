@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._errors import CollateError, CollateTypeError, CollateValueError
+from .._errors import CollateError, CollateTypeError, CollateValueError, blame_whole
 from .._kernels.casts import NUMBER_KINDS, cast, to_bfloat16
 from .._kernels.stack import stack
 from .._kinds import kind_of
@@ -45,7 +45,7 @@ class Target:
             try:
                 batch = self._widen(batch)
             except CollateError as error:
-                error.whole("the field")  # after Concat, rows are not samples
+                blame_whole(error, "the field")  # after Concat, rows are not samples
                 raise
         if self.rank is not None and batch.ndim != self.rank:
             raise CollateValueError(

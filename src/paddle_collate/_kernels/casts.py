@@ -15,6 +15,7 @@ from .._errors import (
     MixedKindsError,
     brief,
     odd_and_usual,
+    renumber,
 )
 from .._memory import LARGE, Array, DType
 from .._paddle import to_array, to_tensor
@@ -130,7 +131,7 @@ def _mixed_dtypes(
         odd,
         (usual, f"has {voters[usual].dtype}"),
     )
-    error.renumber([i for i, array in enumerate(arrays) if id(array) in voting])
+    renumber(error, [i for i, array in enumerate(arrays) if id(array) in voting])
     return error
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._errors import CollateValueError, unequal_shapes
+from .._errors import CollateValueError, renumber, unequal_shapes
 from .._memory import DType
 from .stack import as_operands
 
@@ -55,5 +55,5 @@ def aligned_operands(
 def _unequal(shapes: list[tuple[int, ...]], traits: list[Any], advice: str) -> Exception:
     shaped = [sample for sample, shape in enumerate(shapes) if shape != (0,)]
     error = unequal_shapes([shapes[i] for i in shaped], advice, [traits[i] for i in shaped])
-    error.renumber(shaped)
+    renumber(error, shaped)
     return error

@@ -15,6 +15,7 @@ from .._errors import (
     CollateError,
     CollateValueError,
     MixedKindsError,
+    blame_entries,
     describe,
     too_deep,
     unequal_shapes,
@@ -181,7 +182,7 @@ def _as_operand(samples: Sequence[Any], index: int, dtype: DType | None, depth: 
             if isinstance(error, RuntimeError):
                 error.sample = index
             else:
-                error.inside(index)
+                blame_entries(error, index)
             raise
     if kind == "number":
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._devices import Place, destination
-from ..._errors import CollateError, NothingLeftError
+from ..._errors import CollateError, NothingLeftError, locate
 from ..._rng import derive, loading
 from ..notes import USER_ERRORS, noted
 from ..paddle_compat.private import WorkerInfo, set_worker_info
@@ -94,7 +94,7 @@ class Reader:
             return Outcome(empty=True)
         except USER_ERRORS as error:
             if isinstance(error, CollateError) and self._job.batched and indices is not None:
-                error.locate(samples, indices)
+                locate(error, samples, indices)
                 if error.index is not None:
                     raise
             raise noted(error, f"collating {name()}")  # noqa: B904

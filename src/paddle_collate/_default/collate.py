@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ._containers import field_names, is_tuple, parts_of, rebuild
-from ._errors import (
+from .._containers import field_names, is_tuple, parts_of, rebuild
+from .._errors import (
     MAX_DEPTH,
     CollateError,
     CollateKeyError,
@@ -19,11 +19,13 @@ from ._errors import (
     describe,
     mixed_kinds,
     odd_and_usual,
+    place_under,
+    renumber,
     too_deep,
 )
-from ._kernels.numbers import PACKED, pack_column, pack_table
-from ._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
-from ._kinds import NUMERIC, classes_of, kind_of, kind_of_class
+from .._kernels.numbers import PACKED, pack_column, pack_table
+from .._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
+from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
 
 TypeRules = Mapping[type, Callable[[list[Any]], Any]]
 
@@ -111,7 +113,7 @@ def common_kind(samples: Sequence[Any]) -> Hashable:
             present = [i for i, sample in enumerate(samples) if sample is not None]
             values = [samples[i] for i in present]
             error = mixed_kinds(values, [groups[value.__class__] for value in values])
-            error.renumber(present)
+            renumber(error, present)
             raise error
         raise mixed_kinds(samples, [groups[sample.__class__] for sample in samples])
     return kinds.pop()
@@ -162,7 +164,7 @@ def collate_dicts(
         try:
             batch[key] = collate(column, types, depth + 1)
         except CollateError as error:
-            error.under(key)
+            place_under(error, key)
             raise
     return batch
 
@@ -201,7 +203,7 @@ def _collate_sequences(
         for position in range(len(first)):
             batch.append(collate([sample[position] for sample in samples], types, depth + 1))
     except CollateError as error:
-        error.under(names[len(batch)] if names else len(batch))
+        place_under(error, names[len(batch)] if names else len(batch))
         raise
     return batch
 
@@ -226,5 +228,5 @@ def unequal_keys(samples: Sequence[dict[Any, Any]]) -> CollateError:
         odd,
         (usual, "has it" if missing else "lacks it"),
     )
-    error.under((missing or extra)[0])
+    place_under(error, (missing or extra)[0])
     return error

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ._containers import PerSample, map_leaves, parts_of, rebuild
-from ._errors import MAX_DEPTH, too_deep
-from ._kernels.casts import NUMBER_KINDS
-from ._kinds import CONTAINERS, classes_of, kind_of, kind_of_class
-from ._paddle import to_array
+from .._containers import PerSample, map_leaves, parts_of, rebuild
+from .._errors import MAX_DEPTH, too_deep
+from .._kernels.casts import NUMBER_KINDS
+from .._kinds import CONTAINERS, classes_of, kind_of, kind_of_class
+from .._paddle import to_array
 
 _SCALARS = frozenset({"text", "number", "none", "unknown"})
 
