@@ -3,8 +3,22 @@
 from typing import TYPE_CHECKING
 
 from ._collate import default_collate_fn, default_convert_fn
+from ._containers import PerSample
 from ._declared.collator import Collator
-from ._declared.rules import Concat, From, Lengths, Mask, Offsets, Pad, Stack, Using
+from ._declared.rules import (
+    Computed,
+    Concat,
+    From,
+    Lengths,
+    Mask,
+    Offsets,
+    Pad,
+    Positions,
+    Segments,
+    Stack,
+    Unsqueeze,
+    Using,
+)
 from ._decollate import decollate_batch
 from ._errors import CollateError
 from ._protocols import CollateFn, DefaultCollateFn, for_paddle
@@ -29,6 +43,7 @@ __all__ = [
     "CollateError",
     "CollateFn",
     "Collator",
+    "Computed",
     "Concat",
     "DataLoader",
     "DefaultCollateFn",
@@ -37,7 +52,11 @@ __all__ = [
     "Mask",
     "Offsets",
     "Pad",
+    "PerSample",
+    "Positions",
+    "Segments",
     "Stack",
+    "Unsqueeze",
     "Using",
     "decollate_batch",
     "default_collate_fn",

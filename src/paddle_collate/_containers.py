@@ -7,22 +7,34 @@ import dataclasses
 import functools
 from collections import UserDict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ._errors import MAX_DEPTH, CollateError, place_under, too_deep
-from ._kinds import CONTAINERS, Kind, classes_of, kind_of, kind_of_class
+from ._kinds import CONTAINERS, Kind, classes_of, kind_of
+
+_EntryT = TypeVar("_EntryT")
 
 
-class PerSample(list[Any]):
-    """A list that holds one entry per sample, where its entries alone would not say so."""
+class PerSample(list[_EntryT]):
+    """A list that holds one entry per sample. Decollating gives each sample its entry, whole.
+
+    It takes what `list` takes. The lists that a `Collator` keeps are of this class.
+
+    >>> import numpy as np
+    >>> from paddle_collate import decollate_batch
+    >>> boxes = PerSample([np.ones((2, 4)), np.ones((3, 4))])
+    >>> [sample["boxes"].shape for sample in decollate_batch({"id": [1, 2], "boxes": boxes})]
+    [(2, 4), (3, 4)]
+    """
 
 
-def per_sample(entries: list[Any]) -> list[Any]:
-    kinds = set(map(kind_of_class, classes_of(entries)))
-    self_evident = kinds <= {"text", "number", "none"} and kinds != {"none"}
-    return entries if self_evident else PerSample(entries)
+class Fields(list[Any]):
+    """A list of collated fields, in a batch to which the user may add lists of samples."""
+
+
+_LISTS = (list, PerSample, Fields)
 
 
 def is_tuple(cls: type) -> bool:
@@ -68,7 +80,7 @@ def part_of(container: Any, key: Any) -> Any:
 def rebuild(like: Any, kind: Kind, parts: dict[Any, Any]) -> Any:
     """The inverse of `parts_of`. A sequence becomes a list, and a non-dict mapping a dict."""
     if kind == "sequence":
-        return (PerSample if like.__class__ is PerSample else list)(parts.values())
+        return PerSample(parts.values()) if like.__class__ is PerSample else list(parts.values())
     cls = like.__class__
     if kind == "record":
         return build_record(cls, parts)
@@ -124,10 +136,10 @@ def map_leaves(
             result = copy.copy(value)
             result.data = map_leaves(value.data, convert, depth=depth)
             return result
-        if not issubclass(cls, dict) and cls not in (list, tuple, PerSample):
+        if not issubclass(cls, dict) and cls is not tuple and cls not in _LISTS:
             return value  # a container that could not be built again
-        if cls is list and classes_of(value) <= {str, int, float}:
-            return value[:]
+        if cls in _LISTS and classes_of(value) <= {str, int, float}:
+            return value.__class__(value)
     parts = value.copy() if cls is dict else parts_of(value, kind)
     for key, part in parts.items():
         try:

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,15 +37,11 @@ class Block:
         return sys.getrefcount(self.data) - 2  # the attribute, and the argument
 
 
-_BlockT = TypeVar("_BlockT", bound=Block)
-
-
-class Pool(Generic[_BlockT]):
+class Pool:
     """Hands out blocks that nothing reaches. Forgetting a block never harms its holders."""
 
-    def __init__(self, create: Callable[[int], _BlockT | None], limit: float = POOL_BYTES) -> None:
-        self.blocks: list[_BlockT] = []  # least recently used first
-        self._new_block = create
+    def __init__(self, limit: float = POOL_BYTES) -> None:
+        self.blocks: list[Block] = []  # least recently used first
         self._limit = limit
         self._requests = 0
         self._lock = threading.Lock()
@@ -68,17 +64,20 @@ class Pool(Generic[_BlockT]):
         finally:
             self._lock.release()
 
-    def forget(self, block: _BlockT) -> None:
+    def create(self, size: int) -> Block | None:
+        return Block(np.empty(size, np.uint8))
+
+    def forget(self, block: Block) -> None:
         self.blocks.remove(block)
 
-    def _reuse(self, size: int) -> _BlockT | None:
+    def _reuse(self, size: int) -> Block | None:
         for block in reversed(self.blocks):
             if size <= block.size <= 2 * size and not block.references():
                 self.blocks.remove(block)
                 return block
         return None
 
-    def _grow(self, size: int) -> _BlockT | None:
+    def _grow(self, size: int) -> Block | None:
         # Ragged batches creep upwards, so replace a block that was nearly large enough.
         for block in self.blocks:
             if size // 2 <= block.size < size and not block.references():
@@ -88,7 +87,7 @@ class Pool(Generic[_BlockT]):
         size = -(-size // step) * step
         while self.blocks and size + sum(block.size for block in self.blocks) > self._limit:
             self.forget(self.blocks[0])
-        return self._new_block(size)
+        return self.create(size)
 
 
 class _Source(threading.local):
@@ -97,17 +96,13 @@ class _Source(threading.local):
     take: Callable[[int], Array | None] | None = None
 
 
-def _private_block(size: int) -> Block:
-    return Block(np.empty(size, np.uint8))
-
-
 source = _Source()
-_pool = Pool(_private_block)
+_pool = Pool()
 
 
 def _after_fork() -> None:
     global _pool
-    _pool = Pool(_private_block)
+    _pool = Pool()
     source.take = None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._devices import Place, Tensor, cpu, current_place, destination, paddle, upload
-from ._errors import CollateTypeError, CollateValueError
+from ._errors import CollateError, CollateTypeError, CollateValueError
 from ._memory import Array, DType
 
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
@@ -45,6 +45,19 @@ def is_bfloat16(tensor: Tensor) -> bool:
     return bool(tensor.dtype == paddle().bfloat16)
 
 
+def is_sparse(tensor: Tensor) -> bool:
+    return not (tensor.is_dense() or tensor.is_dist())
+
+
+def sparse_error(sample: int | None) -> CollateError:
+    """Paddle's dense operations would crash the process on one."""
+    return CollateTypeError(
+        f"{'the field ' * (sample is None)}is a sparse Tensor",
+        "Declare the field as list[Tensor], or call to_dense() in the dataset.",
+        sample,
+    )
+
+
 def needs_paddle_ops(tensor: Tensor) -> bool:
     """Whether a trip through NumPy would lose the graph, the device or the dtype."""
     return not tensor.stop_gradient or not tensor.place.is_cpu_place() or is_bfloat16(tensor)
@@ -52,6 +65,8 @@ def needs_paddle_ops(tensor: Tensor) -> bool:
 
 def to_array(tensor: Tensor) -> Array:
     """A Tensor's values, perhaps in its own memory. bfloat16 widens to float32."""
+    if is_sparse(tensor):
+        raise sparse_error(None)
     if is_bfloat16(tensor):
         tensor = tensor.detach().astype("float32")
     small = math.prod(tensor.shape) < _COPY_IS_FASTER or not tensor.place.is_cpu_place()

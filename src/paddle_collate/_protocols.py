@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
+
+from ._stock_loader import for_stock_loader, is_stock_loader
 
 _SampleT = TypeVar("_SampleT")
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
@@ -22,5 +26,25 @@ class DefaultCollateFn(Protocol):
 
 
 def for_paddle(fn: Callable[[list[Any]], object], /) -> Callable[..., Any]:
-    """Return `fn`, typed so that the stock `paddle.io.DataLoader` accepts it."""
-    return fn
+    """Adapt a collate function to the stock `paddle.io.DataLoader`.
+
+    The result is typed so that this loader accepts it. Its Tensors arrive from that loader's
+    workers, and a `CollateError` is raised at your `for` line. So is one for a batch in which that
+    loader would find no array, such as a dataclass.
+
+    >>> import paddle
+    >>> from paddle_collate import default_collate_fn
+    >>> dataset = paddle.io.TensorDataset([paddle.ones([4, 3])])
+    >>> collate = for_paddle(default_collate_fn)
+    >>> len(list(paddle.io.DataLoader(dataset, batch_size=2, collate_fn=collate)))
+    2
+
+    Args:
+        fn: any collate function.
+    """
+    return functools.partial(_adapted, fn)
+
+
+def _adapted(fn: Callable[[list[Any]], object], batch: list[Any], /) -> object:
+    caller = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
+    return for_stock_loader(fn, batch) if is_stock_loader(caller) else fn(batch)

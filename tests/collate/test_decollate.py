@@ -6,8 +6,8 @@ import numpy as np
 import paddle
 import pytest
 
-from paddle_collate import decollate_batch, default_collate_fn
-from support import assert_same
+from paddle_collate import PerSample, decollate_batch, default_collate_fn
+from support import assert_same, refusal
 
 Pair = collections.namedtuple("Pair", "x y")
 
@@ -76,13 +76,31 @@ def test_a_list_of_arrays_is_a_list_of_fields():
     assert_same(samples, [[np.zeros(3), 5], [np.zeros(3), 6]])
 
 
-def test_a_ragged_list_of_the_batch_size_has_one_entry_per_sample():
-    boxes = [np.ones((3, 4)), np.ones((2, 4))]
-    assert_same([s["boxes"] for s in decollate_batch({"boxes": boxes, "y": np.ones(2)})], boxes)
-    assert_same([s[1] for s in decollate_batch([np.ones(2), boxes])], boxes)
-    tags, meta = [["x"], ["y", "z"]], [{"id": 1}, {"id": 2}]
-    samples = decollate_batch({"tags": tags, "meta": meta, "y": [0, 1]})
-    assert samples == [{"tags": t, "meta": m, "y": y} for t, m, y in zip(tags, meta, (0, 1))]
+@pytest.mark.parametrize("counts", [(2, 2), (2, 3)])
+def test_per_sample_gives_each_sample_its_entry(counts):
+    boxes = [np.full((n, 4), i) for i, n in enumerate(counts)]
+    samples = decollate_batch({"boxes": PerSample(boxes), "y": np.ones(2)})
+    assert_same([sample["boxes"] for sample in samples], boxes)
+
+
+@pytest.mark.parametrize("entries", [[np.ones((3, 4)), np.ones((2, 4))], [["x"], ["y", "z"]]])
+@pytest.mark.parametrize("pad", [True, False])
+def test_an_unmarked_ragged_list_is_refused(entries, pad):
+    error = refusal(decollate_batch, {"boxes": entries, "y": np.ones(2)}, pad=pad)
+    assert error.path == ("boxes",) and "PerSample" in str(error)
+    refusal(decollate_batch, [np.ones(2), entries], pad=pad)
+
+
+def test_a_list_of_records_without_batch_axis_has_one_entry_per_sample():
+    samples = decollate_batch({"meta": [{"id": 1}, {"id": 2}], "y": [0, 1]})
+    assert samples == [{"meta": {"id": 1}, "y": 0}, {"meta": {"id": 2}, "y": 1}]
+
+
+@pytest.mark.parametrize("ids", [np.arange(2), paddle.arange(2), {"inner": np.arange(2)}])
+@pytest.mark.parametrize("other", [np.ones((5, 4)), [0.4, 0.5, 0.6], {"mean": [0.4, 0.5, 0.6]}])
+def test_no_rows_are_invented_for_an_array(ids, other):
+    message = str(refusal(decollate_batch, {"ids": ids, "other": other}))
+    assert "'ids'" in message and "'other'" in message
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
-from typing import Annotated, NamedTuple, TypedDict
+import pickle
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 import paddle
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.typing import NDArray
 from paddle import Tensor
 
-from paddle_collate import Collator, Concat, Lengths, Mask, Offsets, Pad
+from paddle_collate import Collator, Concat, Lengths, Mask, Offsets, Pad, Stack
 from support import assert_same, refusal
 
 Ints = NDArray[np.int64]
@@ -62,11 +64,74 @@ def test_decollate_returns_the_ragged_samples(samples, side, measure, axes, tens
             assert_same(sample[key].numpy() if is_array else sample[key], value)
 
 
-def test_a_field_padded_like_another_borrows_its_mask_only_if_nothing_is_lost():
+def test_a_field_padded_like_another_is_cropped_by_its_mask():
     collator = Collator(rules={"a": Pad(to=4), "b": Pad(-1, like="a"), "m": Mask("a")})
-    for b, expected in (([3, 4], [3, 4]), ([3, 4, 5], [3, 4, 5, -1])):
-        (sample,) = collator.decollate(collator([{"a": [1, 2], "b": b}]))
-        assert sample["b"].tolist() == expected
+    (sample,) = collator.decollate(collator([{"a": [1, 2], "b": [3, -1]}]))
+    assert sample["b"].tolist() == [3, -1]
+
+
+class Tagged(TypedDict):
+    y: Ints
+    xy: Any
+
+
+@pytest.mark.parametrize("collator", [Collator(Tagged), Collator(rules={"y": Stack()}), Collator()])
+@pytest.mark.parametrize("tags", [[["a", "b"], ["c"]], [["a", "b"], ["c", "d"]]])
+def test_an_added_list_has_one_entry_per_sample(collator, tags):
+    samples = [{"y": 0, "xy": [1, 2]}, {"y": 1, "xy": [3, 4]}]
+    batch = pickle.loads(pickle.dumps(collator(samples))) | {"tags": tags, "in": {"tags": tags}}
+    expected = [s | {"tags": t, "in": {"tags": t}} for s, t in zip(samples, tags)]
+    assert collator.decollate(batch) == expected
+    refusal(collator.decollate, batch | {"tags": tags * 2})
+
+
+@pytest.mark.parametrize(
+    ("axis", "shape", "added", "cropped"),
+    [
+        ((1, 2), (3, 2, 3), (5, 4, 4), (5, 2, 3)),
+        ((1, 2), (3, 2, 3), (4, 4), (2, 3)),
+        ((0, 1), (2, 3, 3), (4, 4), (2, 3)),
+        ((-2, -1), (2, 3), (4, 4, 4), (4, 2, 3)),
+        (0, (2,), (4, 4), (2, 4)),
+    ],
+)
+@pytest.mark.parametrize("measure", [Mask, Lengths])
+def test_like_crops_an_added_field(axis, shape, added, cropped, measure):
+    collator = Collator(rules={"x": Pad(axis=axis, to=4), "m": measure("x")})
+    batch = collator([{"x": np.ones(shape)}]) | {"out": {"guess": paddle.ones([1, *added])}}
+    (sample,) = collator.decollate(batch, like={"out.guess": "x"})
+    assert tuple(sample["out"]["guess"].shape) == cropped
+
+
+def test_like_splits_an_added_field_and_refuses_what_does_not_fit():
+    rules = {"x": Concat(), "n": Lengths("x"), "p": Pad(), "m": Mask("p"), "bare": Pad()}
+    collator = Collator(rules=rules)
+    batch = collator([dict.fromkeys(("x", "p", "bare"), [1] * n) for n in (1, 2)])
+    samples = collator.decollate(batch | {"guess": np.eye(3)}, like={"guess": "x"})
+    assert [sample["guess"].shape for sample in samples] == [(1, 3), (2, 3)]
+    for guess, like in [
+        (np.eye(4), {"guess": "x"}),
+        (np.ones((2, 3)), {"guess": "p"}),
+        (np.ones((2, 2)), {"guess": "bare"}),
+        (np.eye(3), {"guess": "z"}),
+        (np.eye(2), {"guezz": "x"}),
+        ([1, 2], {"guess": "p"}),
+    ]:
+        refusal(collator.decollate, batch | {"guess": guess}, like=like)
+
+
+ROWS = st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=3), max_size=3)
+
+
+@given(
+    st.lists(ROWS, min_size=1, max_size=3),
+    st.sampled_from(["left", "right"]),
+    st.sampled_from([Mask, Lengths]),
+)
+def test_lists_of_ragged_lists_come_back(samples, side, measure):
+    collator = Collator(rules={"x": Pad(axis=(0, 1), side=side), "m": measure("x")})
+    result = collator.decollate(collator([{"x": rows} for rows in samples]))
+    assert [[row.tolist() for row in sample["x"]] for sample in result] == samples
 
 
 def test_fields_added_to_the_batch_come_along():

@@ -60,6 +60,10 @@ class Annotation:
     def extends(self, cls: Any) -> bool:
         return isinstance(self.origin, type) and issubclass(self.origin, cls)
 
+    def is_standard(self) -> bool:
+        """Whether its arguments are known to say what it holds."""
+        return self.origin.__module__ in ("builtins", "collections", "collections.abc")
+
     def is_record(self) -> bool:
         if not self.extends(object):
             return False
@@ -92,7 +96,7 @@ def unwrap(form: Any, bound: Mapping[Any, Any]) -> Annotation:
                 "Write it without quotes.",
             )
         if isinstance(form, TypeVar):
-            given = bound.get(form, _Bound(Any, {}))
+            given = bound.get(form) or _Bound(_default_of(form), bound)
             form, bound = given.form, given.bound
         elif origin in _ANNOTATED:
             form, metadata = args[0], (*args[1:], *metadata)
@@ -121,12 +125,19 @@ def unwrap(form: Any, bound: Mapping[Any, Any]) -> Annotation:
     raise too_deep()
 
 
+def _default_of(variable: object) -> Any:
+    default = getattr(variable, "__default__", typing_extensions.NoDefault)
+    return Any if default is typing_extensions.NoDefault else default
+
+
 def _bind(parameters: Any, args: tuple[Any, ...], outer: Mapping[Any, Any]) -> dict[Any, Any]:
     return {parameter: _Bound(arg, outer) for parameter, arg in zip(parameters, args)}
 
 
-def record_fields(record: Annotation, namespace: Mapping[str, Any]) -> dict[str, Annotation]:
-    """The fields that a TypedDict, NamedTuple or dataclass is built from.
+def record_fields(
+    record: Annotation, namespace: Mapping[str, Any], every: bool = False
+) -> dict[str, Annotation]:
+    """The fields that a TypedDict, NamedTuple or dataclass is built from, or `every` one.
 
     `namespace` resolves names that its module lacks, such as classes local to a function.
     """
@@ -151,7 +162,7 @@ def record_fields(record: Annotation, namespace: Mapping[str, Any]) -> dict[str,
         return fields
     names = field_names(cls)
     if dataclasses.is_dataclass(cls):
-        names = tuple(field.name for field in dataclasses.fields(cls) if field.init)
+        names = tuple(field.name for field in dataclasses.fields(cls) if field.init or every)
     return {name: unwrap(hints.get(name, Any), bound) for name in names}
 
 

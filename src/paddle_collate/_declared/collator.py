@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic
+
+from typing_extensions import TypeVar, get_type_hints
 
 from .._containers import part_of
 from .._default.collate import as_samples
@@ -14,46 +18,59 @@ from .._errors import (
     CollateValueError,
     NothingLeftError,
     brief,
+    describe,
     raised_on,
     renumber,
 )
-from .._kernels.operands import values_of
-from .._memory import Array
-from .fields import Layouts, Path
+from .._kinds import kind_of
+from .._stock_loader import for_stock_loader, is_stock_loader
+from .annotations import Annotation, unwrap
+from .fields import Alike, Custom, Derived, Field, Layouts, Path, Splitting
+from .fit import Fit
+from .links import spellings, unknown_field
 from .reader import read_declaration
-from .rules import Rule
+from .rules import FieldName, Rule
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
+_SampleT_contra = TypeVar("_SampleT_contra", contravariant=True, default=Any)
 
 
-class Collator(Generic[_BatchT_co]):
+class Collator(Generic[_BatchT_co, _SampleT_contra]):
     """A collate function that returns exactly the type `Batch`.
 
     >>> from typing import Annotated, TypedDict
     >>> from numpy import bool_, int64
     >>> from numpy.typing import NDArray
     >>> from paddle_collate import Mask, Pad
+    >>> class Sample(TypedDict):
+    ...     ids: list[int]
     >>> class Batch(TypedDict):
     ...     ids: Annotated[NDArray[int64], Pad(0)]
     ...     mask: Annotated[NDArray[bool_], Mask("ids")]
-    >>> Collator(Batch)([{"ids": [5, 6]}, {"ids": [7]}])["ids"].tolist()
+    >>> Collator(Batch, sample=Sample)([{"ids": [5, 6]}, {"ids": [7]}])["ids"].tolist()
     [[5, 6], [7, 0]]
 
     Args:
         Batch: a TypedDict, NamedTuple, dataclass or `tuple[...]`, nested at will. Without it,
             every field that has no rule gets the default.
-        rules: sets or replaces rules by field name, for values known only at run time.
+        sample: the samples' type. Checkers then reject other samples, and each field of `Batch`
+            is held against it now.
+        before: maps the list of samples first. It may change their number.
+        rules: sets rules by field name, for values known only at run time. A rule of the declared
+            class changes only the options that it names.
         types: how a class collates, at any depth.
         skip_none: drop samples that are `None`.
 
     Raises:
-        CollateError: if the declaration is wrong.
+        CollateError: if the declaration is wrong, or does not fit `sample`.
     """
 
     def __init__(
         self,
         Batch: Any = None,
         *,
+        sample: Any = None,
+        before: Callable[[list[Any]], Sequence[Any]] | None = None,
         rules: Mapping[Any, Rule | Sequence[Rule]] | None = None,
         types: Mapping[Any, Callable[[list[Any]], object]] | None = None,
         skip_none: bool = False,
@@ -61,65 +78,121 @@ class Collator(Generic[_BatchT_co]):
         for cls, fn in (types or {}).items():
             if not isinstance(cls, type) or not callable(fn):
                 raise CollateTypeError(f"types= maps classes to functions, not {brief({cls: fn})}")
-        caller = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
-        self._root, uses_functions = read_declaration(
-            Batch, rules or {}, dict(types or {}), caller.f_locals
-        )
-        self._makes_own_arrays = not (uses_functions or types)  # the loader need not check
-        self._skip_none = skip_none
-        options = {"rules": rules, "types": types, "skip_none": skip_none}
-        arguments = [f"{name}={value!r}" for name, value in options.items() if value]
-        if Batch is not None:
-            arguments.insert(0, repr(Batch) if hasattr(Batch, "__origin__") else _name(Batch))
+        if before is not None and not callable(before):
+            raise CollateTypeError(f"before= takes a function, not {brief(before)}")
+        namespace = sys._getframe(1).f_locals  # pyright: ignore[reportPrivateUsage]
+        by_class = dict(types or {})
+        declaration = read_declaration(Batch, rules or {}, by_class, namespace)
+        self._root, self._fields, self._voters = declaration
+        if sample is not None:
+            collated = _result_of(before, namespace) if before else unwrap(sample, {})
+            Fit(by_class, namespace).check(self._root, collated)
+        functions = any(isinstance(field, (Custom, Derived)) for field in self._fields.values())
+        self._makes_own_arrays = not (functions or types)  # the loader need not check
+        self._before, self._skip_none = before, skip_none
+        self._is_plain = not (before or skip_none or self._voters)
+        options = {"before": before, "rules": rules, "types": types, "skip_none": skip_none}
+        arguments = [_name(Batch)] if Batch is not None else []
+        arguments += [f"sample={_name(sample)}"] if sample is not None else []
+        arguments += [f"{name}={value!r}" for name, value in options.items() if value]
         self._repr = f"Collator({', '.join(arguments)})"
 
-    def __call__(self, batch: Sequence[Any], /) -> _BatchT_co:
+    def __call__(self, batch: Sequence[_SampleT_contra], /) -> _BatchT_co:
         """Collate the samples, or raise a `CollateError` that names the field and the sample."""
-        samples = batch if batch.__class__ is list and batch else as_samples(batch)
-        collate = self._collate_present if self._skip_none else self._root.collate
+        if is_stock_loader(sys._getframe(1)):  # pyright: ignore[reportPrivateUsage]
+            adapted: _BatchT_co = for_stock_loader(self, batch)
+            return adapted
+        samples: Sequence[Any] = batch if batch.__class__ is list and batch else as_samples(batch)
+        if self._before:
+            samples = self._mapped(self._before, samples)
         try:
-            result: _BatchT_co = collate(samples, {})
+            result: _BatchT_co = (
+                self._root.collate(samples, {}) if self._is_plain else self._collate(samples)
+            )
         except CollateError as error:
-            raised_on(error, samples)
+            raised_on(error, samples, in_order=not self._before)
             raise
         return result
 
-    def _collate_present(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+    def _mapped(self, before: Callable[[list[Any]], Any], samples: Sequence[Any]) -> list[Any]:
+        mapped = before([samples[position] for position in self._present(samples)])
+        if kind_of(mapped) in ("text", "mapping") or not hasattr(mapped, "__iter__"):
+            problem = f"the result of before= {describe(mapped)}"
+            raise CollateTypeError(problem, "Return the list of samples.")
+        if not (mapped := list(mapped)):
+            raise NothingLeftError("before= leaves nothing to collate", _SKIPPED)
+        return mapped
+
+    def _present(self, samples: Sequence[Any]) -> Sequence[int]:
+        if not self._skip_none:
+            return range(len(samples))
         kept = [position for position, sample in enumerate(samples) if sample is not None]
         if not kept:
-            raise NothingLeftError(
-                f"all {len(samples)} samples are None, so skip_none leaves nothing to collate",
-                "paddle_collate.DataLoader skips such a batch.",
-            )
+            problem = f"all {len(samples)} samples are None, so skip_none leaves nothing to collate"
+            raise NothingLeftError(problem, _SKIPPED)
+        return kept
+
+    def _collate(self, samples: Sequence[Any]) -> Any:
+        kept = self._present(samples)
+        if len(kept) < len(samples):
+            samples = [samples[position] for position in kept]
+        layouts: Layouts = {}
+        for field, slots in self._voters:
+            column = samples
+            for slot in slots:
+                column = slot.read_present(column)
+            if column:
+                field.vote(column, layouts)
         try:
-            return self._root.collate([samples[position] for position in kept], layouts)
+            return self._root.collate(samples, layouts)
         except CollateError as error:
             renumber(error, kept)
             raise
 
-    def decollate(self, batch: Any) -> list[Any]:
+    def decollate(self, batch: Any, *, like: Mapping[Any, FieldName] | None = None) -> list[Any]:
         """Split a batch into its samples.
 
         Padding is removed where the batch has a mask or lengths, and concatenation is undone by
-        its offsets. Those fields themselves are left out.
+        offsets or lengths. Fields that were not read from the samples are left out.
+
+        Args:
+            batch: what the collator made. Fields that you added come along; of those, a list has
+                one entry per sample.
+            like: for an added field, the declared one that it is cropped or split like.
         """
-
-        def lookup(path: Path) -> Array | None:
-            value = batch
-            for key in path:
-                value = part_of(value, key)
-                if value is None:
-                    return None
-            return values_of(value)
-
-        samples = self._root.split(batch, lookup)
+        alike = dict(self._alike(batch, *names) for names in like.items()) if like else {}
+        samples = self._root.split(batch, Splitting(batch, alike))
         if samples is None:
             raise CollateValueError("no field of the batch says how many samples it holds")
         return samples
+
+    def _alike(self, batch: Any, added: Any, declared: Any) -> tuple[Path, Field]:
+        def value_at(path: Path) -> Any:
+            return functools.reduce(lambda v, key: v if v is None else part_of(v, key), path, batch)
+
+        source = next((path for path in spellings(declared) if path in self._fields), None)
+        if source is None:
+            raise unknown_field(declared, "like=", self._fields)
+        path = next((path for path in spellings(added) if value_at(path) is not None), None)
+        if path is None:
+            raise CollateValueError(f"like= names {brief(added)}, which the batch does not hold")
+        return path, Alike(self._fields[source], value_at(source))
 
     def __repr__(self) -> str:
         return self._repr
 
 
+_SKIPPED = "paddle_collate.DataLoader skips such a batch."
+
+
 def _name(form: Any) -> str:
-    return str(getattr(form, "__name__", form))
+    return repr(form) if hasattr(form, "__origin__") else str(getattr(form, "__name__", form))
+
+
+def _result_of(before: Callable[..., object], namespace: Mapping[str, Any]) -> Annotation:
+    """The type of the samples that `before` returns, which may have other fields than it got."""
+    with contextlib.suppress(NameError, TypeError):
+        result = unwrap(get_type_hints(before, localns=namespace).get("return", Any), {})
+        if result.extends(Iterable):
+            return result.argument(0)
+    return Annotation(Any)

@@ -1,18 +1,14 @@
-"""The leaves of a declaration. Each collates one field, and can split it again."""
+"""The plain leaves of a declaration. Each collates one field, and can split it again."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from operator import getitem
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from .._containers import per_sample
+from .._containers import PerSample, part_of
 from .._default.collate import TypeRules, collate, rule_for
-from .._default.split import Splitter, rows_of
+from .._default.split import Splitter
 from .._errors import (
     CollateError,
     CollateTypeError,
@@ -21,32 +17,83 @@ from .._errors import (
     describe,
     format_path,
 )
-from .._kernels.concat import concat, shift
-from .._kernels.numbers import BOOL
 from .._kernels.operands import values_of
-from .._kernels.pad import Extent, Padder, mask_of, real_parts
 from .._kernels.stack import stack
 from .._kinds import kind_of
 from .._memory import Array
-from .._paddle import to_array, to_tensor
 from .entries import Entry
-from .rules import Lengths, Mask, Measure
 from .targets import Target
 
 Path: TypeAlias = tuple[Any, ...]
-# What ragged fields leave for the fields that refer to them: an Extent, or offsets.
-Layouts: TypeAlias = dict[Path, Any]
-# Gives another field of the batch that is being split, as an array; None if it is absent.
-Lookup: TypeAlias = Callable[[Path], "Array | None"]
+# What the fields of one batch leave for each other: by path, where a ragged field's samples lie;
+# by `Size`, how large a shared axis is; by `Result`, a collated field that another is made from.
+Layouts: TypeAlias = dict[Hashable, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """The batch that is being split, and which added fields are to be split like declared ones."""
+
+    batch: Any
+    like: dict[Path, Field]
+    path: Path = ()
+
+    def below(self, name: Any) -> Splitting:
+        return Splitting(self.batch, self.like, (*self.path, name)) if self.like else self
+
+    def values(self, measure: Measured | None) -> Array | None:
+        """A mask, lengths or offsets as an array; None if the batch does not hold them."""
+        value = self.batch
+        for key in measure.path if measure else ():
+            if (value := part_of(value, key)) is None:
+                return None
+        return measure.target.squeezed(values_of(value)) if measure else None
 
 
 class Field:
+    reads_samples = True
+
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         raise NotImplementedError
 
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+    def needs(self) -> Sequence[Hashable]:
+        """What a field that reads no samples takes from the layouts."""
+        return ()
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         """One entry per sample, or None if `value` has no batch axis."""
-        return Splitter(value, True, True, None).split(value, 0)
+        return Splitter(value).split(value, 0)
+
+    def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
+        """Split another `value` as this field, whose `own` value is in the batch."""
+        return self.split(value, splitting)
+
+
+class Added(Field):
+    """What the user has put in a batch."""
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        return Splitter(value, lists_hold_samples=True).split(value, 0)
+
+
+@dataclass
+class Alike(Field):
+    """An added field that is split like a declared one, whose value in the batch is `own`."""
+
+    declared: Field
+    own: Any
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        if kind_of(value) not in ("array", "tensor") and kind_of(self.own) != "sequence":
+            raise CollateTypeError(
+                f"the field {describe(value)}, but like= is for arrays and Tensors"
+            )
+        return self.declared.split_alike(value, splitting, self.own)
 
 
 @dataclass
@@ -61,49 +108,76 @@ class Default(Field):
 @dataclass
 class Kept(Field):
     entry: Entry
+    copies: bool  # whether the entries are lists, which must not be the dataset's own
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        return per_sample(self.entry.conform_all(samples))
+        entries = self.entry.conform_all(samples)
+        return PerSample([e if e is None else list(e) for e in entries] if self.copies else entries)
 
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         return list(value)
 
 
 @dataclass
+class Held:
+    """Holds the result of a user's function to the declared type."""
+
+    entry: Entry
+    target: Target | None
+    is_list: bool
+
+    def conform(self, result: Any) -> Any:
+        try:
+            if self.target and kind_of(result) in ("array", "tensor", "number", "sequence"):
+                return self.target.convert(result)
+            result = self.entry.conform(result)
+        except CollateError as error:
+            blame_whole(error, "the function's result")
+            raise
+        return PerSample(result) if self.is_list and result.__class__ is list else result
+
+
+@dataclass
 class Custom(Field):
-    """A user's function, from `Using` or else from `types`, held to the declared type."""
+    """A user's function, from `Using` or else from `types`."""
 
     fn: Callable[[list[Any]], Any] | None
     types: TypeRules
-    declared: str
-    classes: tuple[type, ...]
-    target: Target | None
+    held: Held
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         fn = self.fn or rule_for(samples, self.types)
         if fn is None:
             raise CollateTypeError(
-                f"{describe(samples[0])}, and nothing says how to make {self.declared} of it",
+                f"{describe(samples[0])}, and nothing says how to make {self.held.entry.name}",
                 "Give the field a function with Using(), or the class one with types=.",
                 0,
             )
-        return self.conform(fn(list(samples)), len(samples))
+        return self.held.conform(fn(list(samples)))
 
-    def conform(self, batch: Any, count: int) -> Any:
-        if self.target and kind_of(batch) in ("array", "tensor"):
-            try:
-                return self.target.convert(batch)
-            except CollateError as error:
-                blame_whole(error, "the function's result")
-                raise
-        if list in self.classes and batch.__class__ is list and len(batch) == count:
-            return per_sample(batch)
-        if not isinstance(batch, self.classes):
-            raise CollateTypeError(
-                f"the function's result {describe(batch)}, "
-                f"but the field is declared as {self.declared}"
-            )
-        return batch
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        if self.held.is_list:
+            return list(value)
+        return super().split(
+            self.held.target.squeezed(value) if self.held.target else value, splitting
+        )
+
+
+@dataclass
+class Derived(Field):
+    """What `Computed` makes of other fields."""
+
+    fn: Callable[..., Any]
+    held: Held
+    sources: tuple[Result, ...] = ()
+    reads_samples = False
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        arguments = [layout_of(source, source.path, layouts) for source in self.sources]
+        return self.held.conform(self.fn(*arguments))
+
+    def needs(self) -> Sequence[Hashable]:
+        return self.sources
 
 
 @dataclass
@@ -113,121 +187,54 @@ class Stacked(Field):
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         if self.custom and (fn := rule_for(samples, self.custom.types)):
-            return self.custom.conform(fn(list(samples)), len(samples))
-        return self.target.finish(stack(samples, self.target.dtype))
+            return self.custom.held.conform(fn(list(samples)))
+        return self.target.finish(stack(samples, self.target.dtype), samples)
 
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        return super().split(self.target.squeezed(value), splitting)
 
-@dataclass
-class Padded(Field):
-    path: Path
-    target: Target
-    padder: Padder
-    to: tuple[int, ...] | None
-    like: Padded | None = None
-    mask: Path | None = None
-    lengths: Path | None = None
-
-    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        to = layout_of(self.like.path, layouts).sizes if self.like else self.to
-        batch, layouts[self.path] = self.padder.pad(samples, self.target.dtype, to)
-        return self.target.finish(batch)
-
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
-        axes = [axis % (value.ndim - 1) for axis in self.padder.axes]
-        sizes = [value.shape[axis + 1] for axis in axes]
-        lengths = self._true_lengths(axes, lookup)
-        borrowed, leader = lengths is None, self.like
-        while leader and lengths is None:
-            lengths, leader = leader._true_lengths(axes, lookup), leader.like
-        if lengths is None:
-            return rows_of(value, True)
-        parts = real_parts(Extent(axes, sizes, lengths, self.padder.left))
-        if borrowed and not self._only_padding_outside(value, parts):
-            return rows_of(value, True)  # the other field's lengths are not this one's
-        return list(map(getitem, rows_of(value, True), parts))
-
-    def _true_lengths(self, axes: list[int], lookup: Lookup) -> list[list[int]] | None:
-        if self.lengths is not None and (lengths := lookup(self.lengths)) is not None:
-            by_axis: list[list[int]] = lengths.reshape(len(lengths), -1).T.astype(int).tolist()
-            return by_axis
-        if self.mask is None or (mask := lookup(self.mask)) is None:
-            return None
-        if mask.ndim == 2:
-            return [mask.astype(bool, copy=False).sum(1).tolist()]
-        counts = [
-            np.count_nonzero(mask.any(tuple({*range(1, mask.ndim)} - {axis})), axis=1).tolist()
-            for axis in range(1, mask.ndim)
-        ]
-        return [counts[sorted(axes).index(axis)] for axis in axes]
-
-    def _only_padding_outside(self, value: Any, parts: list[tuple[slice, ...]]) -> bool:
-        values = values_of(value)
-        fill = self.padder.fill(values.dtype)
-        real = (values != fill) & ((values == values) | (fill == fill))  # NaN pads too
-        return bool(real.sum() == sum(row[part].sum() for row, part in zip(real, parts)))
-
-
-@dataclass
-class Concatenated(Field):
-    path: Path
-    target: Target
-    axis: int
-    shift_by: Concatenated | None = None
-    offsets: Path | None = None
-
-    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        batch, offsets = concat(samples, self.axis, self.target.dtype)
-        layouts[self.path] = offsets
-        if self.shift_by:
-            amounts = layout_of(self.shift_by.path, layouts)
-            values = batch if kind_of(batch) == "array" else to_array(batch).copy()
-            if not values.size and self.target.dtype is None and values.dtype.kind == "f":
-                values = values.astype(np.int64)  # empty lists of indices
-            shift(values, self.axis, offsets, amounts)
-            batch = values if kind_of(batch) == "array" else to_tensor(values)
-        return self.target.finish(batch)
-
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
-        before = (slice(None),) * (self.axis % value.ndim)
-        value = value.detach() if kind_of(value) == "tensor" else value
-        bounds = pairwise(self._offsets(lookup))
-        parts = [value[(*before, slice(start, end))] for start, end in bounds]
-        if self.shift_by:
-            amounts = self.shift_by._offsets(lookup)
-            return [p - n if 0 not in p.shape else p for p, n in zip(parts, amounts)]
-        return parts
-
-    def _offsets(self, lookup: Lookup) -> list[int]:
-        offsets = None if self.offsets is None else lookup(self.offsets)
-        if offsets is None:
-            raise CollateValueError(
-                f"the batch does not say where the samples of {format_path(self.path)} begin",
-                "Add a field with Offsets() of it to the declaration.",
-            )
-        return list(map(int, offsets))
+    def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
+        return super().split(value, splitting)
 
 
 @dataclass
 class Measured(Field):
-    """A mask, lengths or offsets. It reads no samples."""
+    """Describes the ragged field at `source`. `measure` makes its values from that one's layout."""
 
+    path: Path
     target: Target
-    rule: type[Measure]
+    measure: Callable[[Any, Any], Array] | None = None
     source: Path = ()
+    reads_samples = False
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        layout, dtype = layout_of(self.source, layouts), self.target.dtype
-        if self.rule is Mask:
-            return self.target.finish(mask_of(layout, BOOL if dtype is None else dtype))
-        if self.rule is Lengths:
-            layout = layout.lengths[0] if len(layout.axes) == 1 else list(zip(*layout.lengths))
-        return self.target.finish(stack(layout, dtype))
+        assert self.measure
+        layout = layout_of(self.source, self.source, layouts)
+        return self.target.finish(self.measure(layout, self.target.dtype))
+
+    def needs(self) -> Sequence[Hashable]:
+        return (self.source,)
 
 
-def layout_of(path: Path, layouts: Layouts) -> Any:
-    if path not in layouts:
+def layout_of(key: Hashable, path: Path, layouts: Layouts) -> Any:
+    if key not in layouts:
         raise CollateValueError(
             f"it refers to {format_path(path)}, which no sample has",
             "Declare this field as optional too.",
         )
-    return layouts[path]
+    return layouts[key]
+
+
+def axes_alike(axes: Sequence[int], own_rank: int, rank: int) -> list[int]:
+    """Where the `axes` of a value of `own_rank` are in a value that is laid out like it.
+
+    Axes that only lead count from the front, and those that only trail from the end. Others count
+    as they were declared.
+    """
+    own = [axis % own_rank for axis in axes]
+    leads, trails = 0 in own, own_rank - 1 in own
+    from_end = trails if leads != trails else min(axes) < 0
+    moved = [axis + (rank - own_rank) * from_end for axis in own]
+    if not all(0 <= axis < rank for axis in moved):
+        raise CollateValueError("it has too few axes to be split like that field")
+    return moved

@@ -4,80 +4,96 @@ from __future__ import annotations
 
 import collections.abc
 import dataclasses
-import graphlib
-import typing
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from typing_extensions import is_typeddict
 
+from .._containers import PerSample
 from .._default.collate import TypeRules
 from .._errors import (
     MAX_DEPTH,
     CollateError,
-    CollateKeyError,
     CollateTypeError,
     CollateValueError,
     brief,
-    format_path,
     place_under,
     too_deep,
 )
 from .._kernels.casts import NUMBER_KINDS, to_bfloat16
-from .._kernels.pad import Padder
+from .._kernels.pad import Padder, Size
 from .._kinds import kind_of_class
 from .annotations import NONE, Annotation, record_fields, unwrap
-from .entries import entry_of, runtime_classes
-from .fields import Concatenated, Custom, Default, Field, Kept, Measured, Padded, Path, Stacked
-from .records import Each, Record, Slot, Undeclared
-from .rules import ArrayRule, Concat, From, Lengths, Mask, Measure, Pad, Rule, Using, as_tuple
-from .targets import is_array_type, target_of
+from .entries import EntryReader
+from .fields import Custom, Default, Derived, Field, Held, Kept, Measured, Path, Stacked
+from .joined import Concatenated
+from .links import Reference, Voter, link, spellings, unknown_field
+from .padded import Masked, Padded, PaddedEach
+from .records import Each, Record, Undeclared
+from .rules import (
+    ArrayRule,
+    Computed,
+    Concat,
+    From,
+    Mask,
+    Measure,
+    Pad,
+    Rule,
+    Stack,
+    Unsqueeze,
+    Using,
+    as_tuple,
+    overridden,
+    per_axis,
+)
+from .slots import Slot, steps_of
+from .targets import Target, is_array_type, target_of
 
-_LISTS = (list, collections.abc.Sequence, collections.abc.MutableSequence)
+_LISTS = (list, collections.abc.Sequence, collections.abc.MutableSequence, PerSample)
 _DICTS = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
 _ANY = Annotation(Any)
 
 
-class _Missing(CollateKeyError, ValueError):
-    """A declaration names a field that it does not have."""
+class Declaration(NamedTuple):
+    root: Field
+    fields: Mapping[Path, Field]
+    voters: list[Voter]
+
+
+class _Rules(NamedTuple):
+    main: Rule | None = None
+    source: From | None = None
+    unsqueeze: Unsqueeze | None = None
 
 
 def read_declaration(
     batch: Any, rules: Mapping[Any, Any], types: TypeRules, namespace: Mapping[str, Any]
-) -> tuple[Field, bool]:
-    """The root of the tree, and whether any field has a function of the user's."""
-    reader = _Reader(rules, types, namespace)
+) -> Declaration:
     annotation = _ANY if batch is None else unwrap(batch, {})
-    source, rule = _sort_rules(annotation.metadata)
-    if source or annotation.optional:
+    own = _sort_rules(annotation.metadata)
+    if own.source or annotation.optional:
         raise CollateTypeError("From() and `| None` apply to fields, not to the whole batch")
-    root = reader.field(annotation, rule, ())
-    reader.link()
-    return root, any(isinstance(field, Custom) for field in reader.fields.values())
+    return _Reader(rules, types, namespace).read(annotation, own)
 
 
-def _sort_rules(items: tuple[Any, ...]) -> tuple[From | None, Rule | None]:
-    """The `From` and the one other rule among `items`. Other libraries' metadata is ignored."""
+def _sort_rules(items: tuple[Any, ...]) -> _Rules:
+    """Other libraries' metadata is ignored."""
     for item in items:
         if isinstance(item, type) and issubclass(item, Rule):
             raise CollateTypeError(f"{item.__name__} must be called: {item.__name__}(...)")
-    sources = [item for item in items if isinstance(item, From)]
-    others = [item for item in items if isinstance(item, Rule) and not isinstance(item, From)]
-    for rules in (sources, others):
-        if len(rules) > 1:
-            raise CollateValueError(
-                f"the field has both {rules[0]!r} and {rules[1]!r}", "Keep one."
-            )
-    if sources and others and isinstance(others[0], Measure):
-        raise CollateValueError(f"{others[0]!r} reads no samples, so {sources[0]!r} cannot apply")
-    return (sources[0] if sources else None), (others[0] if others else None)
-
-
-def _spellings(name: Any) -> list[Path]:
-    """The paths that a field's name may mean, the literal one first."""
-    dotted = isinstance(name, str) and "." in name
-    return [as_tuple(name), tuple(name.split("."))] if dotted else [as_tuple(name)]
+    found: dict[int, Any] = {}
+    for rule in (item for item in items if isinstance(item, Rule)):
+        role = 1 if isinstance(rule, From) else 2 if isinstance(rule, Unsqueeze) else 0
+        if role in found:
+            raise CollateValueError(f"the field has both {found[role]!r} and {rule!r}", "Keep one.")
+        found[role] = rule
+    rules = _Rules(found.get(0), found.get(1), found.get(2))
+    if rules.source and isinstance(rules.main, (Measure, Computed)):
+        raise CollateValueError(
+            f"{rules.main!r} reads no samples, so {rules.source!r} cannot apply"
+        )
+    return rules
 
 
 class _Reader:
@@ -93,30 +109,40 @@ class _Reader:
                 )
         self._types = types
         self._namespace = namespace
-        self.fields: dict[Path, Field] = {}
+        self._entries = EntryReader(namespace)
+        self._fields: dict[Path, Field] = {}
         self._records: dict[Path, Record] = {}
-        self._references: list[tuple[Path, Rule, Any]] = []
+        self._references: list[Reference] = []
 
-    def field(self, annotation: Annotation, rule: Rule | None, path: Path) -> Field:
+    def read(self, annotation: Annotation, rules: _Rules) -> Declaration:
+        root = self._field(annotation, rules, ())
+        for name in self._overrides:
+            raise unknown_field(name, "rules", self._fields)
+        return Declaration(root, self._fields, link(self._references, self._fields, self._records))
+
+    def _field(self, annotation: Annotation, rules: _Rules, path: Path) -> Field:
         if len(path) > MAX_DEPTH:
             raise too_deep()
-        field = self.fields[path] = self._build(annotation, rule, path)
+        field = self._fields[path] = self._build(annotation, rules, path)
         return field
 
-    def _build(self, annotation: Annotation, rule: Rule | None, path: Path) -> Field:
-        origin = annotation.origin
+    def _build(self, annotation: Annotation, rules: _Rules, path: Path) -> Field:
+        origin, rule = annotation.origin, rules.main
         if isinstance(rule, Using):
-            return self._custom(rule.fn, annotation, None)
-        if isinstance(rule, ArrayRule) or is_array_type(annotation):
-            return self._array(annotation, rule if isinstance(rule, ArrayRule) else None, path)
+            return Custom(rule.fn, self._types, self._held(annotation, rules))
+        if isinstance(rule, Computed):
+            self._references += [Reference(path, rule, name) for name in rule.fields]
+            return Derived(rule.fn, self._held(annotation, rules))
+        if origin in _LISTS and not rules.unsqueeze:
+            return self._list(annotation, rule, path)
+        if rule or rules.unsqueeze or is_array_type(annotation):
+            return self._array(annotation, rules, path)
         if origin is Any:
             return self._undeclared(path)
-        if origin in _LISTS:
-            return Kept(entry_of(annotation.argument(0)))
         if origin in self._types:
-            return self._custom(None, annotation, None)
+            return Custom(None, self._types, self._held(annotation, rules))
         if annotation.is_record():
-            form: Any = "dict" if is_typeddict(origin) else "class"
+            form: Literal["dict", "class"] = "dict" if is_typeddict(origin) else "class"
             fields = record_fields(annotation, self._namespace)
             return self._record(form, origin if form == "class" else None, fields, path)
         if origin is tuple and annotation.args and annotation.args[-1] is not ...:
@@ -125,172 +151,151 @@ class _Reader:
         if origin is tuple or origin in _DICTS:
             return self._each(annotation, path)
         if origin is NONE:
-            return Custom(_only_none, {}, "None", (NONE,), None)
+            return Custom(_only_none, {}, self._held(annotation, rules))
         if self._types and annotation.extends(object) and kind_of_class(origin) == "unknown":
-            return self._custom(None, annotation, None)
+            return Custom(None, self._types, self._held(annotation, rules))
         raise CollateTypeError(
             f"{annotation} is no type of a batch of values",
             f"Declare Tensor, NDArray[...], list[{annotation}] or a record; or add Using(fn).",
         )
 
-    def _custom(self, fn: Any, annotation: Annotation, dtype: object) -> Custom:
-        target = target_of(annotation, dtype) if is_array_type(annotation) else None
-        return Custom(fn, self._types, str(annotation), runtime_classes(annotation), target)
+    def _held(self, annotation: Annotation, rules: _Rules) -> Held:
+        is_array = rules.unsqueeze or is_array_type(annotation)
+        target = _target(annotation, rules) if is_array else None
+        return Held(self._entries.entry(annotation), target, annotation.origin in _LISTS)
 
-    def _array(self, annotation: Annotation, rule: ArrayRule | None, path: Path) -> Field:
-        if annotation.origin is not Any and not is_array_type(annotation):
+    def _list(self, annotation: Annotation, given: Rule | None, path: Path) -> Field:
+        entry = annotation.argument(0)
+        own = _sort_rules(entry.metadata)
+        if given and not (isinstance(own.main, Pad) and isinstance(given, Pad)):
+            _target(annotation, _Rules(given))  # which raises
+        own = own._replace(main=overridden(own.main, given))
+        if isinstance(own.main, Pad) and own.main.like is not None and not own.source:
+            return self._padded(PaddedEach, own.main, _target(entry, own), path)
+        only_dtype = isinstance(own.main, Stack) and is_array_type(entry)
+        if odd := own.source or own.unsqueeze or (not only_dtype and own.main):
             raise CollateTypeError(
-                f"{rule!r} makes an array, but the field is declared as {annotation}",
-                "Declare it as Tensor or NDArray.",
+                f"{odd!r} cannot apply to the entries of a list, which are kept one by one",
+                "They take Stack(dtype=...) or Pad(like=...).",
             )
-        dtype = rule.dtype if rule else None
-        target = target_of(annotation, dtype)
+        return Kept(self._entries.entry(entry), entry.origin is list)
+
+    def _array(self, annotation: Annotation, rules: _Rules, path: Path) -> Field:
+        target, rule = _target(annotation, rules), rules.main
         if isinstance(rule, Pad):
-            axes, multiples = rule.per_axis(rule.axis), rule.per_axis(rule.multiple_of)
-            left, for_tensor = rule.side == "left", target.form == "tensor"
-            padder = Padder(rule.value, axes, left, multiples, rule.truncate, for_tensor)
-            if target.dtype is not None and target.dtype.kind in NUMBER_KINDS:
-                padder.fill(target.dtype)
-            if target.bfloat16:
-                to_bfloat16(np.asarray(rule.value))
-            if rule.like is not None:
-                self._references.append((path, rule, rule.like))
-            return Padded(path, target, padder, None if rule.to is None else rule.per_axis(rule.to))
+            return self._padded(Padded, rule, target, path)
         if isinstance(rule, Concat):
             if rule.shift_by is not None:
-                self._references.append((path, rule, rule.shift_by))
-            return Concatenated(path, target, rule.axis)
+                self._references.append(Reference(path, rule, rule.shift_by))
+            padder = first = None
+            if rule.to is not None:
+                padder = _padder(rule.value, (rule.axis,), (Size(1, rule.to, rule.to),), target)
+            if rule.first is not None:
+                first = _padder(rule.first, (), (), target)
+            return Concatenated(path, target, rule.axis, padder, first)
         if isinstance(rule, Measure):
-            self._references.append((path, rule, rule.field))
-            return Measured(target, type(rule))
-        return Stacked(target, self._custom(None, annotation, dtype) if self._types else None)
+            self._references.append(Reference(path, rule, rule.field))
+            return (Masked if isinstance(rule, Mask) else Measured)(path, target)
+        custom = Custom(None, self._types, self._held(annotation, rules)) if self._types else None
+        return Stacked(target, custom)
+
+    def _padded(self, cls: type[Padded], rule: Pad, target: Target, path: Path) -> Padded:
+        sizes = tuple(
+            Size(multiple, least or 0, most) if to is None else Size(multiple, to, to)
+            for multiple, to, least, most in per_axis(rule)
+        )
+        padder = _padder(rule.value, tuple(map(int, as_tuple(rule.axis))), sizes, target)
+        padder.left = rule.side == "left"
+        if rule.truncate:
+            padder.truncate = "left" if rule.truncate == "left" else "right"
+        if rule.like is not None:
+            self._references.append(Reference(path, rule, rule.like))
+        return cls(path, target, padder)
 
     def _record(
-        self, form: Any, cls: Any, annotations: Mapping[Any, Annotation], path: Path
+        self,
+        form: Literal["dict", "tuple", "class"],
+        cls: Any,
+        annotations: Mapping[Any, Annotation],
+        path: Path,
     ) -> Record:
         slots: list[Slot] = []
         position = 0  # masks and the like are not in the samples, so they take none
         for name, annotation in annotations.items():
             try:
-                source, rule = _sort_rules(annotation.metadata)
-                new_source, new_rule = _sort_rules(self._take_override((*path, name)))
-                source, rule = new_source or source, new_rule or rule
-                field = self.field(annotation, rule, (*path, name))
+                own = _sort_rules(annotation.metadata)
+                new = _sort_rules(self._take_override((*path, name)))
+                main = overridden(own.main, new.main)
+                rules = _Rules(main, new.source or own.source, new.unsqueeze or own.unsqueeze)
+                field = self._field(annotation, rules, (*path, name))
             except CollateError as error:
                 place_under(error, name)
                 raise
-            key: Any = position if form == "tuple" else name
-            at: int | None = position
-            if source:
-                key, at = source.key, source.key if isinstance(source.key, int) else None
-            slots.append(
-                Slot(name, field, key, at, annotation.optional, annotation.required is False)
-            )
-            position += not isinstance(rule, Measure)
+            slot = Slot(name, field, position if form == "tuple" else name, position)
+            slot.optional, slot.omissible = annotation.optional, annotation.required is False
+            if rules.source:
+                key = slot.key = rules.source.key
+                slot.position, slot.steps = key if isinstance(key, int) else None, steps_of(key)
+            slots.append(slot)
+            position += field.reads_samples
         record = self._records[path] = Record(form, cls, slots)
         return record
 
     def _take_override(self, path: Path) -> tuple[Any, ...]:
         for name in self._overrides:
-            if path in _spellings(name):
+            if path in spellings(name):
                 return self._overrides.pop(name)
         return ()
 
     def _undeclared(self, path: Path) -> Field:
         """With no class to ask, "a.b" is one key; a nested field is ("a", "b")."""
         below = [p for p in map(as_tuple, self._overrides) if p[: len(path)] == path != p]
-        if not below:
+        if ... in path or (path and not below):
             return Default(self._types, len(path))
         names = dict.fromkeys((p[len(path)] for p in below), _ANY)
+        # Computed may name a field that has no rule of its own.
+        for rule in (rule for p in below if len(p) == len(path) + 1 for rule in self._given(p)):
+            for name in rule.fields if isinstance(rule, Computed) and not path else ():
+                names.setdefault(as_tuple(name)[0], _ANY)
         return Undeclared(self._record("dict", None, names, path), self._types, len(path))
+
+    def _given(self, path: Path) -> tuple[Any, ...]:
+        return next(given for name, given in self._overrides.items() if as_tuple(name) == path)
 
     def _each(self, annotation: Annotation, path: Path) -> Field:
         is_tuple = annotation.origin is tuple
         inner = annotation.argument(0 if is_tuple else 1)
-        source, rule = _sort_rules(inner.metadata)
-        references = len(self._references)
-        field = self.field(inner, rule, (*path, ...))
-        if source or inner.optional or len(self._references) > references:
+        rules, references = _sort_rules(inner.metadata), len(self._references)
+        field = self._field(inner, rules, (*path, ...))
+        if rules.source or inner.optional or len(self._references) > references:
             raise CollateTypeError(
                 f"the values of {annotation} cannot be optional, or refer to other fields",
                 "Name its fields in a TypedDict.",
             )
         return Each("tuple" if is_tuple else "dict", field)
 
-    def link(self) -> None:
-        """Connect the fields that refer to each other, and order them."""
-        for name in self._overrides:
-            raise self._unknown(name, "rules")
-        after: dict[Path, dict[Any, set[Any]]] = {}
-        for path, rule, name in self._references:
-            try:
-                source = self._resolve(name, path, rule)
-                self._connect(path, source, rule)
-            except CollateError as error:
-                place_under(error, *path)
-                raise
-            shared = next(i for i, (a, b) in enumerate(zip(path, source)) if a != b)
-            after.setdefault(path[:shared], {}).setdefault(path[shared], set()).add(source[shared])
-        for path, needs in after.items():
-            _schedule(self._records[path], needs)
-        for field in self.fields.values():
-            if isinstance(field, Padded):
-                _take_side(field)
 
-    def _resolve(self, name: Any, path: Path, rule: Rule) -> Path:
-        """A name means a sibling, or else a field of an enclosing record."""
-        for depth in reversed(range(len(path))):
-            for spelling in _spellings(name):
-                if (source := (*path[:depth], *spelling)) in self.fields and source != path:
-                    return source
-        raise self._unknown(name, repr(rule))
-
-    def _unknown(self, name: Any, who: str) -> CollateError:
-        known = ", ".join(format_path(path) for path in self.fields if path)
-        return _Missing(f"{who} names {brief(name)}, which is no other field", f"Fields: {known}")
-
-    def _connect(self, path: Path, source_path: Path, rule: Rule) -> None:
-        field, source = self.fields[path], self.fields[source_path]
-        wanted = Padded if isinstance(rule, (Pad, Mask, Lengths)) else Concatenated
-        if not isinstance(source, wanted):
-            raise CollateValueError(
-                f"{rule!r} refers to {format_path(source_path)}, "
-                f"which is not {wanted.__name__.lower()}",
-                f"Give that field the rule {'Pad' if wanted is Padded else 'Concat'}().",
-            )
-        if isinstance(field, Measured):
-            field.source = source_path
-            setattr(source, type(rule).__name__.lower(), path)  # mask, lengths or offsets
-        elif isinstance(field, Padded):
-            field.like = typing.cast(Padded, source)
-            if len(field.padder.axes) != len(field.like.padder.axes):
-                raise CollateValueError(f"{rule!r} must pad as many axes as that field does")
-        elif isinstance(field, Concatenated):
-            field.shift_by = typing.cast(Concatenated, source)
-
-
-def _schedule(record: Record, needs: dict[Any, set[Any]]) -> None:
-    by_name = {slot.name: slot for slot in record.slots}
-    position = {name: i for i, name in enumerate(by_name)}
-    if all(position[first] < position[name] for name in needs for first in needs[name]):
-        return
-    try:
-        order = graphlib.TopologicalSorter({n: needs.get(n, ()) for n in by_name}).static_order()
-        record.schedule = [by_name[name] for name in order]
-    except graphlib.CycleError as error:
-        raise CollateValueError(f"the fields {brief(error.args[1])} refer to each other") from None
-
-
-def _take_side(field: Padded) -> None:
-    leader = field
-    while leader.like:
-        leader = leader.like
-    if field.padder.left and not leader.padder.left:
-        raise CollateValueError(
-            f"{format_path(field.path)} is padded on the left, "
-            f"but like {format_path(leader.path)}, which is padded on the right"
+def _target(annotation: Annotation, rules: _Rules) -> Target:
+    rule = rules.main
+    if annotation.origin is not Any and not is_array_type(annotation):
+        raise CollateTypeError(
+            f"{rules.unsqueeze or rule!r} makes an array, "
+            f"but the field is declared as {annotation}",
+            "Declare it as Tensor or NDArray.",
         )
-    field.padder = dataclasses.replace(field.padder, left=leader.padder.left)
+    target = target_of(annotation, rule.dtype if isinstance(rule, ArrayRule) else None)
+    return dataclasses.replace(target, new_axes=rules.unsqueeze.axes if rules.unsqueeze else ())
+
+
+def _padder(
+    value: object, axes: tuple[int, ...], sizes: tuple[Size, ...], target: Target
+) -> Padder:
+    padder = Padder(value, axes, sizes, for_tensor=target.form == "tensor")
+    if target.dtype is not None and target.dtype.kind in NUMBER_KINDS:
+        padder.fill(target.dtype)
+    if target.bfloat16:
+        to_bfloat16(np.asarray(value))
+    return padder
 
 
 def _only_none(samples: list[Any]) -> Any:

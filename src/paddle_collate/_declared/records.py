@@ -3,104 +3,41 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from operator import countOf
-from types import BuiltinMethodType, MethodType
+from operator import contains, countOf
 from typing import Any, Literal
 
-from .._containers import build_record, field_names, is_tuple, parts_of, rebuild
+import numpy as np
+
+from .._containers import Fields, build_record, field_names, is_tuple, parts_of, rebuild
 from .._default.collate import (
     TypeRules,
     as_dicts,
+    collate,
     collate_dicts,
     common_kind,
     like_samples,
     unequal_keys,
     unequal_lengths,
 )
-from .._default.split import Splitter
+from .._default.split import Splitter, mark_fields
 from .._errors import (
     CollateError,
-    CollateKeyError,
     CollateTypeError,
     CollateValueError,
     MixedKindsError,
     brief,
     describe,
-    mixed_kinds,
-    odd_and_usual,
     place_under,
 )
 from .._kinds import CONTAINERS, classes_of, kind_of
-from .fields import Default, Field, Kept, Layouts, Lookup, Measured
+from .fields import Added, Field, Layouts, Splitting
+from .padded import Masked
+from .slots import ABSENT, Slot
 
-_ABSENT: Any = object()
-_METHODS = (MethodType, BuiltinMethodType)
-_UNRULED = Field()
-
-
-@dataclass
-class Slot:
-    """One field of a record, and where each sample holds it."""
-
-    name: Hashable
-    field: Field
-    key: Any  # in mappings and objects
-    position: int | None  # in plain tuples and lists
-    optional: bool = False
-    omissible: bool = False
-
-    def read(self, sample: Any) -> Any:
-        kind = kind_of(sample)
-        if kind == "mapping":
-            return sample[self.key] if self.key in sample else _ABSENT  # noqa: SIM401 (proxies)
-        if kind != "sequence" and isinstance(self.key, str):
-            value = getattr(sample, self.key, _ABSENT)
-            return _ABSENT if isinstance(value, _METHODS) else value  # such as a tuple's index
-        if self.position is None or not issubclass(sample.__class__, Sequence):
-            return _ABSENT
-        return sample[self.position] if -len(sample) <= self.position < len(sample) else _ABSENT
-
-    def read_all(self, samples: Sequence[Any]) -> list[Any]:
-        column = list(map(self.read, samples))
-        if any(value is _ABSENT for value in column):
-            raise self.missing(column) from None
-        return column
-
-    def collate_optional(
-        self, samples: Sequence[Any], layouts: Layouts, values: dict[Any, Any]
-    ) -> None:
-        """Put the field in `values`, unless it may be absent and every sample leaves it out."""
-        if isinstance(self.field, Measured):
-            column, vacant, absent = samples, [self.field.source not in layouts], [False]
-        else:
-            column = list(map(self.read, samples))
-            vacant = absent = [value is _ABSENT for value in column]
-            # A list, and the default, have their own place for None.
-            if self.optional or not isinstance(self.field, (Kept, Default)):
-                vacant = [value is None or value is _ABSENT for value in column]
-        if not any(vacant):
-            values[self.name] = self.field.collate(column, layouts)
-        elif not all(vacant):
-            raise self.missing(column) if any(absent) else mixed_kinds(column, vacant)
-        elif self.optional and not (self.omissible and all(absent)):
-            values[self.name] = None
-
-    def missing(self, column: Sequence[Any]) -> CollateError:
-        absent = [value is _ABSENT for value in column]
-        what = "this field" if self.key == self.name else f"the field {brief(self.key)}"
-        if all(absent):
-            advice = "Check the name, read it with From(), or declare it as NotRequired."
-            return CollateKeyError(f"lacks {what}, as every sample does", advice, 0)
-        odd, usual = absent.index(True), absent.index(False)
-        advice = "Give it to every sample, or to none."
-        if self.optional or self.omissible:
-            odd, usual = odd_and_usual([None if gone else "held" for gone in absent])
-        if absent[odd]:
-            return CollateKeyError(f"lacks {what}", advice, odd, (usual, "has it"))
-        return CollateKeyError(f"has {what}", advice, odd, (usual, "lacks it"))
+_ADDED = Added()
 
 
 @dataclass
@@ -126,34 +63,45 @@ class Record(Field):
             _require_records(samples)
         values: dict[Any, Any] = {}
         for slot in self.schedule or self.slots:
+            field, key = slot.field, slot.key if cls is dict else slot.position
+            column: Sequence[Any] = ()
             try:
-                if slot.optional or slot.omissible:
-                    slot.collate_optional(samples, layouts, values)
-                    continue
-                key = slot.key if cls is dict else slot.position
-                try:
-                    if slot.field.__class__ is Measured:
-                        column = samples
-                    elif plain and (cls is dict or key is not None):
+                if not field.reads_samples:
+                    if field.__class__ is Masked and (
+                        not plain or (cls is dict and any(map(contains, samples, repeat(key))))
+                    ):
+                        column = slot.read_own_masks(samples)
+                elif slot.optional or slot.omissible:
+                    column = list(map(slot.read, samples))
+                elif plain and (cls is dict or key is not None):
+                    try:
                         column = [sample[key] for sample in samples]
-                    else:
-                        column = slot.read_all(samples)
-                except LookupError:
-                    column = slot.read_all(samples)  # which says what is missing
-                values[slot.name] = slot.field.collate(column, layouts)
+                    except LookupError:
+                        column = slot.read_all(samples)  # which follows a path, or names the fault
+                else:
+                    column = slot.read_all(samples)
+                if slot.optional or slot.omissible:
+                    value = slot.collate_optional(column, layouts)
+                    if value is ABSENT:
+                        continue
+                else:
+                    value = field.collate(column, layouts)
             except CollateError as error:
                 place_under(error, slot.name)
                 raise
+            values[slot.name] = value
+            if slot.result:
+                layouts[slot.result] = value
         if self.schedule:
             return {slot.name: values[slot.name] for slot in self.slots if slot.name in values}
         return values
 
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         kind = kind_of(value)
         if kind not in CONTAINERS:
             raise CollateTypeError(f"the batch {describe(value)}", "Pass what the collator made.")
         fields = {slot.name: slot.field for slot in self.slots}
-        columns = _split_parts(parts_of(value, kind), fields, lookup)
+        columns = _split_parts(parts_of(value, kind), fields, splitting)
         if columns is None:
             return None
         if self.form == "tuple":
@@ -176,9 +124,15 @@ class Undeclared(Field):
     depth: int
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        if not self.ruled.slots:
+            batch = mark_fields(collate(samples, self.types, self.depth))
+            return list(batch) if batch.__class__ is Fields else batch
         dicts = _same_containers(samples)
         done = self.ruled.collate_slots(dicts, layouts)
         fields = collate_dicts(dicts, self.types, self.depth, done)
+        for name, value in fields.items():
+            if value.__class__ is not np.ndarray and name not in done:
+                fields[name] = mark_fields(value)
         if not done.keys() <= fields.keys():
             by_position = list(fields | done) == list(range(len(fields | done)))
             kind = kind_of(samples[0])
@@ -190,14 +144,16 @@ class Undeclared(Field):
             fields.update(done)
         return like_samples(samples, fields)
 
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         kind = kind_of(value)
+        if not self.ruled.slots and kind != "mapping":
+            return Splitter(value).split(value, 0)
         if kind == "record":
             return dataclasses.replace(self.ruled, form="class", cls=value.__class__).split(
-                value, lookup
+                value, splitting
             )
-        rows = self.ruled.split(value, lookup)
-        return rows and [rebuild(value, "sequence", r) if kind == "sequence" else r for r in rows]
+        rows = self.ruled.split(value, splitting)
+        return rows if value.__class__ is dict else rows and [rebuild(value, kind, r) for r in rows]
 
 
 @dataclass
@@ -217,8 +173,8 @@ class Each(Field):
         values = self._record(dicts[0]).collate_slots(dicts, layouts)
         return values if self.form == "dict" else tuple(values.values())
 
-    def split(self, value: Any, lookup: Lookup) -> list[Any] | None:
-        return self._record(parts_of(value, kind_of(value))).split(value, lookup)
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        return self._record(parts_of(value, kind_of(value))).split(value, splitting)
 
     def _record(self, parts: dict[Any, Any]) -> Record:
         return Record(self.form, None, [Slot(key, self.field, key, None) for key in parts])
@@ -243,15 +199,22 @@ def _same_containers(samples: Sequence[Any]) -> Sequence[dict[Any, Any]]:
 
 
 def _split_parts(
-    parts: dict[Any, Any], fields: dict[Any, Field], lookup: Lookup
+    parts: dict[Any, Any], fields: dict[Any, Field], splitting: Splitting
 ) -> dict[Any, Iterable[Any]] | None:
     """Fields that were added to the batch, such as predictions, split by the default rules."""
     columns: dict[Any, list[Any] | None] = {}
     for name, part in parts.items():
-        field = fields.get(name, _UNRULED)
-        if not isinstance(field, Measured):
+        below = splitting.below(name)
+        field = fields.get(name, _ADDED)
+        if splitting.like:
+            field = splitting.like.get(below.path, field)
+            if field is _ADDED and any(
+                path[: len(below.path)] == below.path for path in splitting.like
+            ):
+                field = Record("dict", None, [])  # an added dict, of which like= names a part
+        if field.reads_samples:
             try:
-                columns[name] = None if part is None else field.split(part, lookup)
+                columns[name] = None if part is None else field.split(part, below)
             except CollateError as error:
                 place_under(error, name)
                 raise
@@ -260,7 +223,7 @@ def _split_parts(
         return None
     if len(set(counts.values())) > 1:
         raise CollateValueError(f"the fields have different numbers of samples: {brief(counts)}")
-    count, splitter = max(counts.values()), Splitter(None, True, True, None)
+    count, splitter = max(counts.values()), Splitter(None)
     return {
         name: splitter.repeated(parts[name], count) if column is None else column
         for name, column in columns.items()

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterable
 from itertools import repeat, zip_longest
 from typing import Any
 
 import numpy as np
 
-from .._containers import PerSample, map_leaves, parts_of, rebuild
-from .._errors import MAX_DEPTH, too_deep
+from .._containers import Fields, PerSample, map_leaves, parts_of, rebuild
+from .._errors import MAX_DEPTH, CollateError, CollateValueError, format_path, place_under, too_deep
 from .._kernels.casts import NUMBER_KINDS
 from .._kinds import CONTAINERS, classes_of, kind_of, kind_of_class
-from .._paddle import to_array
+from .._paddle import is_sparse, sparse_error, to_array
 
+_MARK_IT = "If a list holds one entry per sample, wrap it in PerSample()."
 _SCALARS = frozenset({"text", "number", "none", "unknown"})
 
 
 def rows_of(batch: Any, detach: bool) -> list[Any]:
     """An array's or a Tensor's entries along its first axis."""
     if kind_of(batch) == "tensor":
+        if is_sparse(batch):
+            raise sparse_error(None)
         if not detach:
             return list(batch.unbind())
         rows: list[Any] = to_array(batch).tolist() if batch.ndim == 1 else batch.detach().unbind()
@@ -43,8 +47,18 @@ def _detached(leaf: Any) -> Any:
 
 
 class Splitter:
-    def __init__(self, batch: Any, detach: bool, pad: bool, fill_value: Any) -> None:
+    """With `lists_hold_samples`, only a list of the class `Fields` runs over fields."""
+
+    def __init__(
+        self,
+        batch: Any,
+        detach: bool = True,
+        pad: bool = True,
+        fill_value: Any = None,
+        lists_hold_samples: bool = False,
+    ) -> None:
         self._batch = batch
+        self._lists_hold_samples = lists_hold_samples
         self._detach = detach
         self._pad = pad
         self._fill_value = fill_value
@@ -72,8 +86,14 @@ class Splitter:
             if self._holds_samples(value, depth):
                 return [self.whole(entry) for entry in value]
         parts = parts_of(value, kind)
-        columns = [self.split(part, depth + 1) for part in parts.values()]
-        rows = self._zip(parts.values(), columns)
+        columns: list[list[Any] | None] = []
+        for key, part in parts.items():
+            try:
+                columns.append(self.split(part, depth + 1))
+            except CollateError as error:
+                place_under(error, key)
+                raise
+        rows = self._zip(parts, columns)
         if rows is None:
             return None
         if kind == "sequence":
@@ -81,15 +101,17 @@ class Splitter:
         samples = list(map(dict, map(zip, repeat(tuple(parts)), rows)))
         return samples if value.__class__ is dict else [rebuild(value, kind, s) for s in samples]
 
-    def _zip(self, parts: Iterable[Any], columns: list[Any]) -> Iterable[tuple[Any, ...]] | None:
+    def _zip(self, parts: dict[Any, Any], columns: list[Any]) -> Iterable[tuple[Any, ...]] | None:
         lengths = [len(column) for column in columns if column is not None]
         if not lengths:
             return None
+        if self._pad and min(lengths) < max(lengths):
+            _refuse_short_arrays(parts, columns, max(lengths))
         if len(lengths) < len(columns):
             count = max(lengths)
             columns = [
                 self.repeated(part, count) if column is None else column
-                for part, column in zip(parts, columns)
+                for part, column in zip(parts.values(), columns)
             ]
         return zip_longest(*columns, fillvalue=self._fill_value) if self._pad else zip(*columns)
 
@@ -100,12 +122,60 @@ class Splitter:
 
     def _holds_samples(self, entries: Any, depth: int) -> bool:
         """Whether a sequence of arrays or containers runs over samples, not over fields."""
-        if entries.__class__ is PerSample:
+        if issubclass(entries.__class__, PerSample):
             return True
+        if self._lists_hold_samples and list in entries.__class__.__mro__:
+            return bool(entries) and entries.__class__ is not Fields
         lengths = {_length(entry, depth + 1) for entry in entries} - {None}
         if not lengths:
             return not _is_hollow(entries, depth) and self._size in (None, len(entries))
-        return lengths != {len(entries)} and len(entries) == self._size
+        if lengths != {len(entries)} and len(entries) == self._size:
+            raise CollateValueError(
+                f"the list runs over fields, but theirs are not {self._size} samples",
+                _MARK_IT,
+            )
+        return False
+
+
+def _refuse_short_arrays(parts: dict[Any, Any], columns: list[Any], longest: int) -> None:
+    """A short list can be filled in. Rows that an array lacks would be invented."""
+    lengths = {key: len(column) for key, column in zip(parts, columns) if column is not None}
+    long = next(key for key, length in lengths.items() if length == longest)
+    for key, length in lengths.items():
+        if length < longest and (path := _array_in(parts[key])) is not None:
+            raise CollateValueError(
+                f"{format_path([long])} has {longest} entries, "
+                f"but {format_path([key, *path])} beside it has {length} rows",
+                f"Take out what has no batch axis. {_MARK_IT}",
+            )
+
+
+def _array_in(value: Any) -> tuple[Any, ...] | None:
+    """The path to an array or Tensor that is split by rows, if `value` holds one."""
+    kind = kind_of(value)
+    if kind == "array" or kind == "tensor":
+        return () if value.ndim else None
+    if kind in CONTAINERS and not issubclass(value.__class__, PerSample):
+        for key, part in parts_of(value, kind).items():
+            if (path := _array_in(part)) is not None:
+                return (key, *path)
+    return None
+
+
+def mark_fields(value: Any) -> Any:
+    """What the default rules made, with each list that runs over fields of the class `Fields`."""
+    kind = kind_of(value)
+    if kind not in CONTAINERS or (kind == "sequence" and _holds_scalars(value)):
+        return value
+    if kind == "sequence":
+        return Fields(map(mark_fields, value)) if value.__class__ is list else value
+    parts = parts_of(value, kind)
+    marked = {key: mark_fields(part) for key, part in parts.items()}
+    return (
+        value
+        if all(map(operator.is_, parts.values(), marked.values()))
+        else rebuild(value, kind, marked)
+    )
 
 
 def _holds_scalars(entries: Any) -> bool:
@@ -133,7 +203,7 @@ def _own_length(value: Any) -> int | None:
     kind = kind_of(value)
     if kind == "tensor" or kind == "array":
         return int(value.shape[0]) if value.ndim else None
-    if kind == "sequence" and (value.__class__ is PerSample or _holds_scalars(value)):
+    if kind == "sequence" and (issubclass(value.__class__, PerSample) or _holds_scalars(value)):
         return len(value)
     return None
 

@@ -17,6 +17,7 @@ from .._errors import (
     odd_and_usual,
     renumber,
 )
+from .._kinds import classes_of, kind_of
 from .._memory import LARGE, Array, DType
 from .._paddle import to_array, to_tensor
 
@@ -120,6 +121,26 @@ def to_bfloat16(batch: Any) -> Tensor:
     return narrowed
 
 
+def refuse_rounded_ints(samples: Sequence[Any], before: Array, after: Array, name: object) -> None:
+    """Raise if a cast of floats rounded one that a sample gave as an integer."""
+    if before.dtype.kind != "f":
+        return
+    rounded = before[(before != after) & (np.trunc(before) == before)]
+    for position, sample in enumerate(samples if rounded.size else ()):
+        for whole in _integers(sample):
+            if (found := np.isin(whole, rounded)).any():
+                raise unrepresentable(whole[found][0].item(), name, position)
+
+
+def _integers(value: Any) -> Iterator[Array]:
+    kind = kind_of(value)
+    if kind == "sequence" or kind == "record":
+        for entry in () if classes_of(value) == {float} else value:
+            yield from _integers(entry)
+    elif (values := to_array(value) if kind == "tensor" else np.asarray(value)).dtype.kind in "iu":
+        yield values.reshape(-1)
+
+
 def _mixed_dtypes(
     arrays: Sequence[Array], voters: Sequence[Array], trait: Callable[[DType], Hashable]
 ) -> CollateError:
@@ -170,7 +191,10 @@ def _changed(values: Any, target: DType) -> Any:
     lost: Any
     with np.errstate(all="ignore"):
         if source.kind not in NUMBER_KINDS:
-            lost = (values.astype(target).astype(source) != values) & (values == values)
+            try:
+                lost = (values.astype(target).astype(source) != values) & (values == values)
+            except OverflowError:  # units of time that are too far apart
+                lost = np.ones(values.shape, bool)
         elif source.kind == "b":
             lost = np.zeros(values.shape, bool)
         elif source.kind == "c":

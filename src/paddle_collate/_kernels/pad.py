@@ -1,64 +1,93 @@
-"""Padding ragged samples to one shape, and the mask that tells real values from padding."""
+"""Padding ragged samples to one shape."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, chain, pairwise
 from operator import countOf
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from .._devices import Tensor, move, paddle
-from .._errors import CollateError, CollateValueError, brief
-from .._kinds import classes_of
+from .._devices import Tensor
+from .._errors import (
+    SAME_KIND_ADVICE,
+    CollateError,
+    CollateValueError,
+    MixedKindsError,
+    brief,
+    describe,
+    renumber,
+)
+from .._kinds import classes_of, kind_of
 from .._memory import LARGE, Array, DType, empty
 from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
+from .extents import Extent, filler, is_zero, masks_by_length, place
 from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
-from .ragged import aligned_operands, first_entry_class
+from .pad_tensors import pad_tensors
+from .ragged import aligned_operands, bounding_shape, first_entry_class
 from .stack import ROWS
-from .threads import fill_rows
 
-# Below this many bytes a sample, filling the whole batch first beats filling each gap.
-_SMALL_SAMPLE = 16 << 10
+# The least size of each padded axis in this batch, if other fields have a say in it.
+Floors = Sequence[int] | None
 
 
-class Extent(NamedTuple):
-    """Where the real values of a padded batch lie. Each member has an entry per padded axis."""
+@dataclass(eq=False)
+class Size:
+    """How large a padded axis gets. Fields that are padded alike share one."""
 
-    axes: Sequence[int]
-    sizes: Sequence[int]
-    lengths: Sequence[list[int]]
-    left: bool
+    multiple: int = 1
+    least: int = 0
+    most: int | None = None
 
 
 @dataclass
 class Padder:
     value: Any
     axes: tuple[int, ...]
-    left: bool
-    multiples: tuple[int, ...]
-    truncate: bool
-    for_tensor: bool
+    sizes: tuple[Size, ...]
+    left: bool = False
+    truncate: Literal["left", "right"] | None = None
+    for_tensor: bool = False
+    depth: int = 0  # how many lists lie between the user's sample and what this pads
     _fills: dict[DType, Array] = field(default_factory=dict[DType, Array])
 
     def pad(
-        self, samples: Sequence[Any], dtype: DType | None, to: Sequence[int] | None
+        self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
-        """Pad to the sizes `to`, or to the longest sample."""
         cls = samples[0].__class__
         uniform = countOf(map(type, samples), cls) == len(samples)
         if uniform and self.axes in ((0,), (-1,)):
-            if cls in ROWS and (result := self._pad_lists(samples, dtype, to)):
+            if cls in ROWS and (result := self._pad_lists(samples, dtype, floors)):
                 return result
-            if cls is np.ndarray and (result := self._pad_arrays(samples, dtype, to)):
+            if cls is np.ndarray and (result := self._pad_arrays(samples, dtype, floors)):
                 return result
-        if dtype is None and classes_of(samples).issubset(ROWS) and not any(samples):
+        only_lists = cls in ROWS and (uniform or classes_of(samples).issubset(ROWS))
+        if self.takes_rows and (only_lists or any(s.__class__ in ROWS and s for s in samples)):
+            return self._pad_rows(samples, dtype, floors)
+        if dtype is None and only_lists and not any(samples):
             dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
-        return self._pad_anything(samples, dtype, to)
+        return self._pad_anything(samples, dtype, floors)
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether a sample that is a list may hold rows of different sizes."""
+        return len(self.axes) > 1 and min(self.axes) == 0
+
+    def longest(self, samples: Sequence[Any]) -> list[int]:
+        """On each padded axis. What is wrong with a sample is left for `pad` to say."""
+        if self.axes == (0,) and classes_of(samples).issubset(ROWS):
+            return [max(map(len, samples))]
+        shapes = set(map(bounding_shape, samples))
+        return [
+            max((shape[axis] for shape in shapes if -len(shape) <= axis < len(shape)), default=0)
+            for axis in self.axes
+        ]
 
     def fill(self, dtype: DType) -> Array:
         """The pad value as a 0-d array of `dtype`."""
@@ -74,52 +103,61 @@ class Padder:
                 ) from None
         return self._fills[dtype]
 
-    def _size(self, lengths: list[int], nth: int, to: Sequence[int] | None) -> tuple[int, bool]:
+    def tensor_fill(self, like: Tensor) -> Tensor:
+        if is_bfloat16(like):
+            return to_bfloat16(np.asarray(self.value))
+        return to_tensor(self.fill(np.dtype(dtype_name(like.dtype))).copy())
+
+    def _size(self, lengths: list[int], nth: int, floors: Floors) -> tuple[int, bool]:
         """The padded size of the nth padded axis, and whether a sample must be cut to it."""
-        longest = max(lengths)
-        if to is None:
-            return longest + -longest % self.multiples[nth], False
-        size = to[nth]
-        if longest > size and not self.truncate:
-            sample = next(i for i, length in enumerate(lengths) if length > size)
+        rule, longest = self.sizes[nth], max(lengths)
+        size = max(longest, rule.least, floors[nth] if floors else 0)
+        size += -size % rule.multiple
+        if rule.most is None or size <= rule.most:
+            return size, False
+        if longest > rule.most and not self.truncate:
+            sample = next(i for i, length in enumerate(lengths) if length > rule.most)
             raise CollateValueError(
-                f"has length {lengths[sample]} on axis {self.axes[nth]}, "
-                f"but the field is padded to {size}",
+                f"has length {lengths[sample]} on axis {self.axes[nth] + self.depth}, but the "
+                f"field is padded to {'at most ' * (rule.least < rule.most)}{rule.most}",
                 "Pad to a larger size, or allow cutting with truncate=True.",
                 sample,
             )
-        return size, longest > size
+        return rule.most, longest > rule.most
 
-    def _fit_rows(
-        self, rows: Sequence[Any], to: Sequence[int] | None
-    ) -> tuple[Sequence[Any], list[int], int]:
+    def _kept(self, size: int) -> slice:
+        """The part of a longer sample that stays."""
+        return slice(-size, None) if self.truncate == "left" and size else slice(size)
+
+    def _fit(self, rows: Sequence[Any], nth: int, floors: Floors) -> tuple[Any, list[int], int]:
         lengths = list(map(len, rows))
-        size, cut = self._size(lengths, 0, to)
+        size, cut = self._size(lengths, nth, floors)
         if cut:
-            rows = [row[:size] for row in rows]
+            kept = self._kept(size)
+            rows = [row[kept] if length > size else row for row, length in zip(rows, lengths)]
             lengths = list(map(len, rows))
         return rows, lengths, size
 
     def _filled(self, shape: tuple[int, ...], dtype: DType) -> Array:
         fill = self.fill(dtype)
-        if math.prod(shape) < LARGE and _is_zero(fill):
+        if math.prod(shape) < LARGE and is_zero(fill):
             return np.zeros(shape, dtype)
         out = empty(shape, dtype)
-        _filler(out, fill)(...)
+        filler(out, fill)(...)
         return out
 
     def _pad_lists(
-        self, rows: Sequence[Any], declared: DType | None, to: Sequence[int] | None
+        self, rows: Sequence[Any], declared: DType | None, floors: Floors
     ) -> tuple[Array, Extent] | None:
         cls = first_entry_class(rows)
         if (dtype := packable_dtype(cls, declared)) is None:
             return None
-        rows, lengths, size = self._fit_rows(rows, to)
         try:
+            rows, lengths, size = self._fit(rows, 0, floors)
             out = self._filled((len(rows), size), dtype)
         except CollateError:  # later floats may yet widen the dtype
             return None
-        masks, counts = _masks_by_length(size, self.left, BOOL), pack_column(lengths, int)
+        masks, counts = masks_by_length(size, self.left, BOOL), pack_column(lengths, int)
 
         def write(part: slice, values: Array) -> None:
             out[part][masks[counts[part]]] = values
@@ -129,7 +167,7 @@ class Padder:
         return None
 
     def _pad_arrays(
-        self, arrays: Sequence[Array], declared: DType | None, to: Sequence[int] | None
+        self, arrays: Sequence[Array], declared: DType | None, floors: Floors
     ) -> tuple[Array, Extent] | None:
         """Small arrays, padded on their first axis. The copies check dtypes and shapes."""
         first = arrays[0]
@@ -139,7 +177,7 @@ class Padder:
         if rank != 1 and self.axes != (0,):
             return None
         try:
-            arrays, lengths, size = self._fit_rows(arrays, to)
+            arrays, lengths, size = self._fit(arrays, 0, floors)
             if size * first.nbytes // len(first) >= LARGE:
                 return None
             if rank > 1 or dtype.kind not in NUMBER_KINDS:  # raw bytes will not do for objects
@@ -172,8 +210,44 @@ class Padder:
         np.concatenate(pieces, out=out.reshape(len(arrays) * size, *trailing), casting="no")
         return out
 
+    def _pad_rows(
+        self, samples: Sequence[Any], declared: DType | None, floors: Floors
+    ) -> tuple[Any, Extent]:
+        """Lists of ragged rows: first all rows to one size, then each sample's number of them."""
+        outer = self.axes.index(0)
+        others = [nth for nth in range(len(self.axes)) if nth != outer]
+        has_rows = [kind_of(s) == "sequence" or getattr(s, "ndim", 0) > 0 for s in samples]
+        if not all(has_rows):
+            odd, usual = has_rows.index(False), has_rows.index(True)
+            contrast = (usual, describe(samples[usual]))
+            raise MixedKindsError(describe(samples[odd]), SAME_KIND_ADVICE, odd, contrast)
+        samples, counts, size = self._fit(samples, outer, floors)
+        of_rows = dataclasses.replace(
+            self,
+            axes=tuple(self.axes[nth] - 1 for nth in others),
+            sizes=tuple(self.sizes[nth] for nth in others),
+            depth=self.depth + 1,
+        )
+        try:
+            rows = list(chain.from_iterable(samples)) or [[]]
+            batch, inner = of_rows.pad(rows, declared, floors and [floors[n] for n in others])
+        except CollateError as error:
+            renumber(error, np.repeat(range(len(counts)), counts).tolist() or [0])
+            raise
+        parts = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+        if len(rows) == len(counts) * size:
+            batch = batch.reshape([len(counts), size, *batch.shape[1:]])
+        else:
+            by_count = dataclasses.replace(self, axes=(0,), sizes=(Size(least=size),))
+            batch = by_count.pad([batch[part] for part in parts], None, None)[0]
+        sizes = list(inner.sizes)
+        lengths = [[max(along[part], default=0) for part in parts] for along in inner.lengths]
+        sizes.insert(outer, size)
+        lengths.insert(outer, counts)
+        return batch, Extent(self.axes, sizes, lengths, self.left, inner)
+
     def _pad_anything(
-        self, samples: Sequence[Any], declared: DType | None, to: Sequence[int] | None
+        self, samples: Sequence[Any], declared: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
         advice = "Add the axes that differ to Pad(axis=...)."
         operands, shapes, axes = aligned_operands(samples, self.axes, declared, advice)
@@ -181,9 +255,9 @@ class Padder:
         lengths: list[list[int]] = []
         for nth, axis in enumerate(axes):
             along = [shape[axis] for shape in shapes]
-            size, cut = self._size(along, nth, to)
+            size, cut = self._size(along, nth, floors)
             if cut:
-                index = (slice(None),) * axis + (slice(size),)
+                index = (slice(None),) * axis + (self._kept(size),)
                 operands = [o[index] if n > size else o for o, n in zip(operands, along)]
                 along = [min(length, size) for length in along]
             sizes.append(size)
@@ -192,10 +266,10 @@ class Padder:
 
         def join_arrays(arrays: Sequence[Array], dtype: DType, masks: bool) -> Array:
             fill = np.zeros((), dtype) if masks else self.fill(self._widened(dtype, declared))
-            return _place(arrays, extent, fill)
+            return place(arrays, extent, fill)
 
         def join_tensors(tensors: list[Tensor]) -> Tensor:
-            return self._pad_tensors(tensors, extent)
+            return pad_tensors(tensors, extent, self.tensor_fill(tensors[0]))
 
         return join(operands, declared, join_arrays, join_tensors, empty_votes=False), extent
 
@@ -206,92 +280,3 @@ class Padder:
         if self.for_tensor and dtype.name in ("uint16", "uint32"):
             return np.dtype(tensor_dtype(dtype))
         return dtype
-
-    def _pad_tensors(self, tensors: list[Tensor], extent: Extent) -> Tensor:
-        library, first = paddle(), tensors[0]
-        if is_bfloat16(first):
-            fill = to_bfloat16(np.asarray(self.value))
-        else:
-            fill = to_tensor(self.fill(np.dtype(dtype_name(first.dtype))).copy())
-        fill = move(fill, first.place)
-        padded: list[Tensor] = []
-        for tensor in tensors:
-            for axis, size in zip(extent.axes, extent.sizes):
-                gap = list(tensor.shape)
-                if gap[axis] < size:
-                    gap[axis] = size - gap[axis]
-                    if 0 in tensor.shape:  # Paddle's concat mishandles these
-                        gap[axis] = size
-                        tensor = library.zeros(gap, fill.dtype) if 0 in gap else fill.expand(gap)
-                    else:
-                        pieces = [tensor, fill.expand(gap)]
-                        tensor = library.concat(pieces[::-1] if self.left else pieces, axis)
-            padded.append(tensor)
-        return library.stack(padded)
-
-
-def real_parts(extent: Extent) -> list[tuple[slice, ...]]:
-    """For each sample, the index of its real values within its padded row."""
-    slices = [[slice(None)] * len(extent.lengths[0])] * (max(extent.axes) + 1)
-    for axis, size, lengths in zip(extent.axes, extent.sizes, extent.lengths):
-        # Lengths recur, and a slice takes longer to make than to look up.
-        of = {n: slice(size - n, size) if extent.left else slice(0, n) for n in set(lengths)}
-        slices[axis] = list(map(of.__getitem__, lengths))
-    return list(zip(*slices))
-
-
-def _place(arrays: Sequence[Array], extent: Extent, fill: Array) -> Array:
-    shape = list(arrays[0].shape)
-    for axis, size in zip(extent.axes, extent.sizes):
-        shape[axis] = size
-    out = empty((len(arrays), *shape), fill.dtype)
-    fill_gaps = out.nbytes >= _SMALL_SAMPLE * len(arrays)
-    pad = _filler(out, fill)
-    if not fill_gaps:
-        pad(...)
-    parts = real_parts(extent)
-
-    def write(rows: slice) -> None:
-        for row in range(len(arrays))[rows]:
-            real = parts[row]
-            out[row][real] = arrays[row]
-            for axis in extent.axes if fill_gaps else ():
-                gap = slice(real[axis].start) if extent.left else slice(real[axis].stop, None)
-                pad((row, *real[:axis], gap))
-
-    fill_rows(out, write)
-    return out
-
-
-def _is_zero(fill: Array) -> bool:
-    return fill.dtype.kind in NUMBER_KINDS and not any(fill.tobytes())
-
-
-def _filler(out: Array, fill: Array) -> Callable[[Any], None]:
-    """A function that sets `out[index]` to `fill`."""
-    if out.nbytes >= LARGE and _is_zero(fill):
-        # Zeroing bytes is a memset, twice as fast as NumPy's loop for wider values.
-        out, fill = out[..., None].view(np.uint8), np.zeros((), np.uint8)
-    return lambda index: out.__setitem__(index, fill)
-
-
-def mask_of(extent: Extent, dtype: DType) -> Array:
-    """True where values are real. It has the batch axis, then the padded axes in order."""
-    if len(extent.axes) == 1:
-        masks = _masks_by_length(extent.sizes[0], extent.left, dtype)
-        mask: Array = masks[pack_column(extent.lengths[0], int)]
-        return mask
-    ordered = sorted(zip(extent.axes, extent.sizes, extent.lengths))
-    sizes = [size for _, size, _ in ordered]
-    lengths = [along for _, _, along in ordered]
-    one = np.ones((), dtype)
-    ones = [np.broadcast_to(one, shape) for shape in zip(*lengths)]
-    return _place(ones, Extent(range(len(sizes)), sizes, lengths, extent.left), np.zeros((), dtype))
-
-
-def _masks_by_length(size: int, left: bool, dtype: DType) -> Array:
-    """Row n is the mask of n real values. All are windows onto one step from ones to zeros."""
-    step = np.zeros(2 * size + 1, dtype)
-    step[slice(size, None) if left else slice(size)] = 1
-    windows: Array = np.ndarray((size + 1, size), dtype, step, 0, step.strides * 2)
-    return windows if left else windows[::-1]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
-from .._errors import CollateValueError, renumber, unequal_shapes
+from .._errors import MAX_DEPTH, CollateValueError, renumber, unequal_shapes
+from .._kinds import kind_of
 from .._memory import DType
 from .stack import as_operands
 
@@ -57,3 +59,13 @@ def _unequal(shapes: list[tuple[int, ...]], traits: list[Any], advice: str) -> E
     error = unequal_shapes([shapes[i] for i in shaped], advice, [traits[i] for i in shaped])
     renumber(error, shaped)
     return error
+
+
+def bounding_shape(sample: Any, depth: int = 0) -> tuple[int, ...]:
+    """The least shape that holds an array, a Tensor, or nested lists of any lengths."""
+    if kind_of(sample) != "sequence" or depth > MAX_DEPTH:
+        return tuple(getattr(sample, "shape", ()))
+    if not sample or kind_of(sample[0]) == "number":
+        return (len(sample),)
+    inner = {bounding_shape(entry, depth + 1) for entry in sample}
+    return (len(sample), *map(max, zip_longest(*inner, fillvalue=0)))

@@ -22,7 +22,14 @@ from .._errors import (
 )
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType, empty
-from .._paddle import complex_dtypes, is_tensor_class, needs_paddle_ops, to_tensor
+from .._paddle import (
+    complex_dtypes,
+    is_sparse,
+    is_tensor_class,
+    needs_paddle_ops,
+    sparse_error,
+    to_tensor,
+)
 from .casts import NUMBER_KINDS
 from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
@@ -90,6 +97,8 @@ def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
 
 def stack_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """`stack` for samples that are all Tensors."""
+    if not all(map(paddle().Tensor.is_dense, tensors)):
+        return _stack_operands(as_operands(tensors, None), None)
     size = math.prod(tensors[0].shape)  # its own .size takes 3 µs
     large = size >= _LARGE_TENSOR and size * len(tensors) >= _LARGE_TENSOR_BATCH
     if large and not any(map(needs_paddle_ops, tensors)):
@@ -167,6 +176,8 @@ def _as_operand(samples: Sequence[Any], index: int, dtype: DType | None, depth: 
     sample = samples[index]
     kind = kind_of(sample)
     if kind == "tensor":
+        if is_sparse(sample):
+            raise sparse_error(index)
         return sample
     if kind == "array":
         return sample if np.ma.isMaskedArray(sample) else np.asarray(sample)

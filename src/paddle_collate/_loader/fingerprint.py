@@ -11,6 +11,7 @@ from typing import Any
 from .._containers import parts_of
 from .._kernels.operands import values_of
 from .._kinds import classes_of, kind_of
+from .._paddle import is_sparse
 
 _MAX_DEPTH = 4
 _MAX_FIELDS = 8
@@ -36,6 +37,8 @@ def of_excerpt(value: Any, crc: int, depth: int = 0) -> int:
     if kind == "text":
         text = value if isinstance(value, (str, bytes, bytearray)) else str(value)
         return zlib.crc32(b"%a%a" % (text[:256], text[-256:]), crc)
+    if kind == "tensor" and is_sparse(value):
+        return of_excerpt(value.values(), crc, depth)
     if kind == "tensor" or hasattr(value.__class__, "__array_interface__"):
         array = values_of(value)
         if array.dtype.hasobject:

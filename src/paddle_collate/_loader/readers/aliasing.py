@@ -14,6 +14,7 @@ from ..._containers import map_leaves, parts_of
 from ..._kernels.operands import values_of
 from ..._kinds import classes_of, kind_of
 from ..._memory import is_only_view
+from ..._paddle import is_sparse
 from ..reachable import attributes_of
 
 _MAX_PARTS = 512
@@ -47,7 +48,7 @@ def _contents(samples: list[Any]) -> list[object]:
     contents: list[object] = []
     for part in islice(parts, _MAX_PARTS):  # which grows on the way
         kind = kind_of(part)
-        if kind == "array" or (kind == "tensor" and part.is_dense()):
+        if kind == "array" or (kind == "tensor" and not is_sparse(part)):
             array = values_of(part)
             spread = array.flat[:: array.size // _MAX_VALUES] if array.size > _MAX_VALUES else array
             contents.append(zlib.crc32(spread.tobytes()))

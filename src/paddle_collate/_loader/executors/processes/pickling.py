@@ -15,7 +15,7 @@ from ...._devices import Tensor, paddle
 from ...._errors import brief
 from ...._kernels.casts import NUMBER_KINDS
 from ...._memory import Array, empty
-from ...._paddle import is_bfloat16, to_array, wrap
+from ...._paddle import is_bfloat16, is_sparse, to_array, wrap
 from ...reachable import attributes_of
 from ...work import Job
 
@@ -32,6 +32,11 @@ def _reduce_array(array: Any) -> Any:
 
 
 def _reduce_tensor(tensor: Tensor) -> Any:
+    if is_sparse(tensor):
+        coo = tensor.is_sparse_coo()
+        where = [tensor.indices()] if coo else [tensor.crows(), tensor.cols()]
+        parts = [part.detach() for part in (*where, tensor.values())]
+        return _rebuild_sparse, (parts, list(tensor.shape), tensor.stop_gradient)
     bits = is_bfloat16(tensor)
     return _rebuild_tensor, (tensor.numpy() if bits else to_array(tensor), tensor.stop_gradient)
 
@@ -41,6 +46,12 @@ def _rebuild_tensor(array: Array, stop_gradient: bool) -> Tensor:
     if not stop_gradient:
         tensor.stop_gradient = False
     return tensor
+
+
+def _rebuild_sparse(parts: list[Tensor], shape: list[int], stop_gradient: bool) -> Tensor:
+    sparse = paddle().sparse
+    build = sparse.sparse_coo_tensor if len(parts) == 2 else sparse.sparse_csr_tensor
+    return build(*parts, shape, place=parts[-1].place, stop_gradient=stop_gradient)
 
 
 REDUCERS: dict[Any, Any] = {np.ndarray: _reduce_array, paddle().Tensor: _reduce_tensor}

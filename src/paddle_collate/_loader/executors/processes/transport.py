@@ -19,7 +19,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...._memory import LARGE, Array, Pool
+from ...._memory import LARGE, Array, Block, Pool
 from ...work import Assignment, Task
 from .blocks import SharedBlock, allocate, mapped_count
 from .pickling import dumps
@@ -78,9 +78,9 @@ class Request(NamedTuple):
         return cls(work, returns and Returns(*returns))
 
 
-class _SharedPool(Pool[SharedBlock]):
+class _SharedPool(Pool):
     def __init__(self, channel: socket.socket, inherited: list[SharedBlock]) -> None:
-        super().__init__(self._create, math.inf)
+        super().__init__(math.inf)
         self.by_number = {block.number: block for block in inherited}
         self.blocks.extend(inherited)
         self.created: dict[int, int] = {}
@@ -88,7 +88,7 @@ class _SharedPool(Pool[SharedBlock]):
         self._channel = channel
         self._numbers = itertools.count(max(self.by_number, default=0) + 1)
 
-    def _create(self, size: int) -> SharedBlock | None:
+    def create(self, size: int) -> SharedBlock | None:
         try:
             descriptor = allocate(size)
             try:
@@ -102,7 +102,8 @@ class _SharedPool(Pool[SharedBlock]):
         self.created[block.number] = size
         return block
 
-    def forget(self, block: SharedBlock) -> None:
+    def forget(self, block: Block) -> None:
+        assert isinstance(block, SharedBlock)
         super().forget(block)
         del self.by_number[block.number]
         self.forgotten.append(block.number)
@@ -127,6 +128,7 @@ class Sender:
         if not pool or len(self._taken) >= _BLOCKS_PER_BATCH or (data := pool.take(size)) is None:
             return None
         block = pool.blocks[-1]
+        assert isinstance(block, SharedBlock)
         self._taken[block.number] = block
         block.page_in()
         return data

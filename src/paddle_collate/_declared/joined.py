@@ -1,0 +1,146 @@
+"""Concatenated fields: the fields that describe them, and splitting them again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import CollateError, CollateValueError, blame_whole, format_path
+from .._kernels.casts import cast
+from .._kernels.concat import concat, shift
+from .._kernels.numbers import pack_column
+from .._kernels.pad import Padder
+from .._kinds import kind_of
+from .._memory import Array, DType
+from .._paddle import to_array, to_tensor
+from .fields import Field, Layouts, Measured, Path, Splitting, axes_alike, layout_of
+from .targets import Target
+
+
+class Joints(NamedTuple):
+    offsets: list[int]  # one more than there are samples
+    size: int  # of the joined axis, with its padding
+
+
+@dataclass
+class Concatenated(Field):
+    path: Path
+    target: Target
+    axis: int
+    padder: Padder | None  # for `to`
+    first: Padder | None  # whose value is `first`
+    shift_by: Concatenated | None = None
+    offsets: Measured | None = None
+    lengths: Measured | None = None
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        batch, offsets = concat(samples, self.axis, self.target.dtype)
+        hollow = not offsets[-1] and not any(hasattr(sample, "dtype") for sample in samples)
+        if hollow and self.padder and self.target.dtype is None:
+            batch = batch.astype(np.asarray(self.padder.value).dtype)  # empty lists say nothing
+        if self.shift_by:
+            amounts = layout_of(self.shift_by.path, self.shift_by.path, layouts).offsets
+            values = batch if kind_of(batch) == "array" else to_array(batch).copy()
+            if not values.size and self.target.dtype is None and values.dtype.kind == "f":
+                values = values.astype(np.int64)  # empty lists of indices
+            shift(values, self.axis, offsets, amounts)
+            batch = values if kind_of(batch) == "array" else to_tensor(values)
+        if self.padder:
+            batch = self._pad(self.padder, batch, offsets)
+        if self.first:
+            batch = self._replace_firsts(self.first, batch, offsets)
+        layouts[self.path] = Joints(offsets, batch.shape[self.axis])
+        return self.target.finish(batch, samples)
+
+    def _pad(self, padder: Padder, batch: Any, offsets: list[int]) -> Any:
+        size = padder.sizes[0].least
+        if offsets[-1] > size:
+            sample = next(i for i, end in enumerate(offsets[1:]) if end > size)
+            raise CollateValueError(
+                f"ends at {offsets[sample + 1]}, but the field is padded to {size}",
+                "Pad to a larger size, or form batches with LengthBatchSampler(packed=True).",
+                sample,
+            )
+        return padder.pad([batch], None, None)[0][0]
+
+    def _replace_firsts(self, first: Padder, batch: Any, offsets: list[int]) -> Any:
+        starts = [start for start, end in pairwise(offsets) if start < end]
+        if starts:
+            is_tensor = kind_of(batch) == "tensor"
+            value = first.tensor_fill(batch) if is_tensor else first.fill(batch.dtype)
+            where = pack_column(starts, int)
+            before = (slice(None),) * (self.axis % batch.ndim)
+            batch[(*before, to_tensor(where) if is_tensor else where)] = value
+        return batch
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        value = self.target.squeezed(value)
+        parts = self._cut(value, self.axis % value.ndim, splitting)
+        if self.shift_by:
+            amounts = self.shift_by.boundaries(splitting)
+            return [p - n if 0 not in p.shape else p for p, n in zip(parts, amounts)]
+        return parts
+
+    def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
+        value = self.target.squeezed(value)
+        rank = (value if own is None else self.target.squeezed(own)).ndim
+        return self._cut(value, axes_alike([self.axis], rank, value.ndim)[0], splitting)
+
+    def _cut(self, value: Any, axis: int, splitting: Splitting) -> list[Any]:
+        offsets, size = self.boundaries(splitting), value.shape[axis]
+        ends = offsets[-1] == size or (self.padder and offsets[-1] <= size)
+        if offsets[0] or not ends or offsets != sorted(offsets):
+            raise CollateValueError(
+                f"the field has {size} elements, but its offsets or lengths say {offsets[-1]}"
+            )
+        value = value.detach() if kind_of(value) == "tensor" else value
+        if not axis:
+            return [value[start:end] for start, end in pairwise(offsets)]
+        before = (slice(None),) * axis
+        return [value[(*before, slice(start, end))] for start, end in pairwise(offsets)]
+
+    def boundaries(self, splitting: Splitting) -> list[int]:
+        if (offsets := splitting.values(self.offsets)) is not None:
+            return list(map(int, offsets.tolist()))
+        if (lengths := splitting.values(self.lengths)) is not None:
+            return list(accumulate(map(int, lengths.tolist()), initial=0))
+        raise CollateValueError(
+            f"the batch does not say where the samples of {format_path(self.path)} begin",
+            "Add a field with Offsets() or Lengths() of it to the declaration.",
+        )
+
+
+def offsets_of(joints: Joints, dtype: DType | None) -> Array:
+    return _as(pack_column(joints.offsets, int), dtype)
+
+
+def joined_lengths(joints: Joints, dtype: DType | None) -> Array:
+    offsets = pack_column(joints.offsets, int)
+    return _as(offsets[1:] - offsets[:-1], dtype)
+
+
+def positions_of(joints: Joints, dtype: DType | None) -> Array:
+    bounds = pack_column([*joints.offsets, joints.size], int)
+    positions = np.arange(joints.size, dtype=np.int64)
+    positions -= bounds[:-1].repeat(bounds[1:] - bounds[:-1])
+    positions[joints.offsets[-1] :] = 0
+    return _as(positions, dtype)
+
+
+def segments_of(joints: Joints, dtype: DType | None) -> Array:
+    bounds = pack_column([*joints.offsets, joints.size], int)
+    numbers = np.arange(len(joints.offsets), dtype=np.int64)
+    numbers[-1] = -1 if joints.size > joints.offsets[-1] else 0
+    return _as(numbers, dtype).repeat(bounds[1:] - bounds[:-1])
+
+
+def _as(values: Array, dtype: DType | None) -> Array:
+    try:
+        return values if dtype is None else cast(values, dtype)
+    except CollateError as error:
+        blame_whole(error, "the field")
+        raise

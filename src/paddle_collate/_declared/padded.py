@@ -1,0 +1,222 @@
+"""Padded fields: sharing a size, the masks that describe them, and cropping them again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._containers import PerSample
+from .._default.split import rows_of
+from .._errors import CollateError, CollateValueError, format_path, renumber
+from .._kernels.casts import cast
+from .._kernels.crop import Cropper
+from .._kernels.extents import Extent, lengths_of, mask_of
+from .._kernels.numbers import BOOL
+from .._kernels.operands import values_of
+from .._kernels.pad import Padder
+from .._kernels.ragged import bounding_shape
+from .._kinds import kind_of
+from .._memory import Array, DType
+from .fields import Field, Layouts, Measured, Path, Splitting, axes_alike, layout_of
+from .targets import Target
+
+
+@dataclass
+class Padded(Field):
+    path: Path
+    target: Target
+    padder: Padder
+    like: Padded | None = None
+    mask: Measured | None = None
+    lengths: Measured | None = None
+    # Set once all fields are linked.
+    shares_size: bool = False
+    relies_on: Padded | None = None  # the field whose mask or lengths stand for this one's
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        if not self.shares_size:
+            batch, layouts[self.path] = self.padder.pad(samples, self.target.dtype, None)
+            return self.target.finish(batch, samples)
+        batch, extent = self.padder.pad(samples, self.target.dtype, self.floors(layouts))
+        if self.relies_on:
+            self._require_same(extent, layout_of(self.relies_on.path, self.relies_on.path, layouts))
+        layouts[self.path] = extent
+        layouts.update(zip(self.padder.sizes, extent.sizes))
+        return self.target.finish(batch, samples)
+
+    def floors(self, layouts: Layouts) -> list[int]:
+        if self.like:
+            layout_of(self.like.path, self.like.path, layouts)
+        return [layouts.get(size, 0) for size in self.padder.sizes]
+
+    def vote(self, samples: Sequence[Any], layouts: Layouts) -> None:
+        """Before any field is padded: make the shared size hold these samples."""
+        for size, longest in zip(self.padder.sizes, self.padder.longest(samples)):
+            layouts[size] = max(longest, layouts.get(size, 0))
+
+    def _require_same(self, extent: Extent, theirs: Extent) -> None:
+        assert self.relies_on
+        owners: Sequence[int] = range(len(extent.lengths[0]))
+        paired = min(len(extent.axes), len(theirs.axes))
+        while True:
+            for own, other in zip(extent.lengths[-paired:], theirs.lengths[-paired:]):
+                for i in range(len(own)) if own != other else ():
+                    # A sample with no instances has no size to compare.
+                    if own[i] != other[i] and all(along[i] for along in extent.lengths[:-paired]):
+                        raise self._unequal(own[i], other[i], owners[i])
+            if not (extent.rows and theirs.rows and len(extent.axes) == len(theirs.axes)):
+                return
+            owners = np.repeat(owners, extent.lengths[extent.axes.index(0)]).tolist()
+            extent, theirs, paired = extent.rows, theirs.rows, paired - 1
+
+    def _unequal(self, own: int, other: int, sample: int) -> CollateError:
+        assert self.relies_on
+        return CollateValueError(
+            f"has length {own}, but {other} in {format_path(self.relies_on.path)}, "
+            "whose mask or lengths stand for this field too",
+            "If they may differ, give this field a Mask() or Lengths() of its own.",
+            sample,
+        )
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        value = self.target.squeezed(value)
+        return self._crop(value, [axis % (value.ndim - 1) for axis in self.padder.axes], splitting)
+
+    def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
+        own = None if own is None else self.target.squeezed(own)
+        rank = (value if own is None else own).ndim - 1
+        axes = axes_alike(self.padder.axes, rank, value.ndim - 1)
+        sizes = [value.shape[axis + 1] for axis in axes]
+        if own is not None and sizes != [own.shape[axis % rank + 1] for axis in self.padder.axes]:
+            raise CollateValueError(
+                f"the field has shape {tuple(value.shape)}, so it is not padded like "
+                f"{format_path(self.path)}, which has {tuple(own.shape)}"
+            )
+        source = self.relies_on or self
+        if splitting.values(source.lengths) is None and splitting.values(source.mask) is None:
+            raise CollateValueError(
+                f"the batch does not say where the padding of {format_path(self.path)} begins",
+                "Add a field with Mask() or Lengths() of it to the declaration.",
+            )
+        return self._crop(value, axes, splitting, own)
+
+    def _crop(
+        self, value: Any, axes: list[int], splitting: Splitting, own: Any = None
+    ) -> list[Any]:
+        source = self.relies_on or self
+        lengths = splitting.values(source.lengths)
+        # With two axes, only a mask tells rows from axes for certain.
+        exact = lengths is not None and not (source.padder.takes_rows and source.mask)
+        mask = None if exact else splitting.values(source.mask)
+        measure = lengths if mask is None else mask
+        if measure is None:
+            return rows_of(value, True)
+        count = len(source.padder.axes)
+        takes_rows = self.padder.takes_rows and count == len(axes) and min(axes) == 0
+        cropper = Cropper(axes[-count:], self.padder.left, takes_rows, self.padder.fill, own)
+        if count <= len(axes):
+            return (
+                cropper.by_lengths(value, measure) if mask is None else cropper.by_mask(value, mask)
+            )
+        return cropper.boxes(value, source.extents(measure, mask is not None)[-len(axes) :])
+
+    def extents(self, measure: Array, is_mask: bool) -> list[list[int]]:
+        """Each sample's length on each padded axis, from this field's mask or lengths."""
+        if is_mask:
+            axes = self.padder.axes
+            return Cropper(axes, self.padder.left, False, self.padder.fill).reaches(measure)
+        by_axis: list[list[int]] = measure.reshape(len(measure), -1).T.astype(int).tolist()
+        return by_axis
+
+
+class PaddedEach(Padded):
+    """`list[Annotated[Tensor, Pad(like=...)]]`: one padded entry per sample."""
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        floors, entries = self.floors(layouts), PerSample[Any]()
+        source = self.relies_on
+        theirs = source and layout_of(source.path, source.path, layouts)
+        for position, sample in enumerate(samples):
+            try:
+                batch, extent = self.padder.pad([sample], self.target.dtype, floors)
+                if theirs and 0 not in bounding_shape(sample):
+                    lengths = [along[position : position + 1] for along in theirs.lengths]
+                    self._require_same(extent, theirs._replace(lengths=lengths, rows=None))
+                entries.append(self.target.finish(batch[0], [sample]))
+            except CollateError as error:
+                renumber(error, [position])
+                raise
+        return entries
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        source, entries = self.relies_on, list(map(self.target.squeezed, value))
+        if source is None:
+            return entries
+        lengths = splitting.values(source.lengths)
+        measure = splitting.values(source.mask) if lengths is None else lengths
+        if measure is None:
+            return entries
+        count = min(len(self.padder.axes), len(source.padder.axes))
+        extents = source.extents(measure, lengths is None)[-count:]
+        parts: list[Any] = []
+        for position, entry in enumerate(entries):
+            axes = [axis % entry.ndim for axis in self.padder.axes[-count:]]
+            cropper = Cropper(axes, self.padder.left, False, self.padder.fill)
+            own = [along[position : position + 1] for along in extents]
+            parts += cropper.boxes(entry.reshape([1, *entry.shape]), own)
+        return parts
+
+    def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
+        return self.split(value, splitting)
+
+
+@dataclass
+class Masked(Measured):
+    """A mask. Its `samples` are the samples' own masks, with None for each that has none."""
+
+    padded: Padded | None = None
+
+    def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        extent: Extent = layout_of(self.source, self.source, layouts)
+        mask = mask_of(extent, BOOL if self.target.dtype is None else self.target.dtype)
+        if bringing := [i for i, own in enumerate(samples) if own is not None]:
+            try:
+                kept = self._own_masks([samples[i] for i in bringing], bringing, extent)
+            except CollateError as error:
+                renumber(error, bringing)
+                raise
+            mask[bringing if len(bringing) < len(samples) else ...] *= kept
+        return self.target.finish(mask)
+
+    def _own_masks(self, masks: list[Any], owners: list[int], extent: Extent) -> Array:
+        assert self.padded
+        order = sorted(range(len(extent.axes)), key=extent.axes.__getitem__)
+        padder = dataclasses.replace(
+            self.padded.padder,
+            value=False,
+            axes=tuple(range(len(order))),
+            sizes=tuple(self.padded.padder.sizes[nth] for nth in order),
+            _fills={},
+        )
+        batch, own = padder.pad(masks, None, [extent.sizes[nth] for nth in order])
+        for nth, along in zip(order, own.lengths):
+            for i, (length, owner) in enumerate(zip(along, owners)):
+                if length != extent.lengths[nth][owner] or batch.ndim != len(order) + 1:
+                    raise CollateValueError(
+                        f"brings a mask of shape {bounding_shape(masks[i])}, which is not the "
+                        f"shape of its {format_path(self.source)}",
+                        "If that field is no such mask, give the Mask() another name.",
+                        i,
+                    )
+        values = values_of(batch) if kind_of(batch) == "tensor" else batch
+        kept: Array = values != 0
+        return kept
+
+
+def padded_lengths(extent: Extent, dtype: DType | None) -> Array:
+    lengths = lengths_of(extent)
+    return lengths if dtype is None else cast(lengths, dtype)

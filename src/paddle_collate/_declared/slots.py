@@ -1,0 +1,120 @@
+"""Reading one field out of samples of any class."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from operator import countOf
+from types import BuiltinMethodType, MethodType
+from typing import Any
+
+from .._errors import CollateError, CollateKeyError, brief, mixed_kinds, odd_and_usual
+from .._kinds import kind_of
+from .fields import Default, Field, Kept, Layouts, Result
+
+ABSENT: Any = object()
+_METHODS = (MethodType, BuiltinMethodType)
+
+
+def steps_of(key: Any) -> tuple[Any, ...]:
+    """The path that a key means if no sample holds the key itself; empty if it is no path."""
+    if isinstance(key, str):
+        return tuple(key.split(".")) if "." in key else ()
+    return tuple(key) if key.__class__ is tuple else ()
+
+
+def position_of(key: Any) -> int | None:
+    if isinstance(key, str):
+        return int(key) if key.isdecimal() else None
+    return key if isinstance(key, int) else None
+
+
+def _part(sample: Any, key: Any, position: int | None) -> Any:
+    kind = kind_of(sample)
+    if kind == "mapping":
+        return sample[key] if key in sample else ABSENT  # noqa: SIM401 (proxies)
+    if kind == "unknown" and hasattr(sample.__class__, "keys") and hasattr(sample, "__getitem__"):
+        if key in sample.keys():  # noqa: SIM118 (it need not have __contains__)
+            return sample[key]
+        if any(base.__module__.startswith("pandas") for base in sample.__class__.__mro__):
+            return ABSENT  # a row's attributes, such as size and name, are not its columns
+    if kind != "sequence" and isinstance(key, str):
+        value = getattr(sample, key, ABSENT)
+        return ABSENT if isinstance(value, _METHODS) else value  # such as a tuple's index
+    if position is None or kind == "text" or not issubclass(sample.__class__, Sequence):
+        return ABSENT
+    return sample[position] if -len(sample) <= position < len(sample) else ABSENT
+
+
+@dataclass
+class Slot:
+    """One field of a record, and where each sample holds it."""
+
+    name: Hashable
+    field: Field
+    key: Any  # in mappings and objects
+    position: int | None  # in plain tuples and lists
+    optional: bool = False
+    omissible: bool = False
+    steps: tuple[Any, ...] = ()  # the key as a path
+    result: Result | None = None  # where to leave the collated field, if another is made from it
+
+    def read(self, sample: Any) -> Any:
+        value = _part(sample, self.key, self.position)
+        if value is ABSENT and self.steps:
+            value = sample
+            for step in self.steps:
+                if value is None or (value := _part(value, step, position_of(step))) is ABSENT:
+                    return value
+        return value
+
+    def read_all(self, samples: Sequence[Any]) -> list[Any]:
+        column = list(map(self.read, samples))
+        if any(value is ABSENT for value in column):
+            raise self.missing(column) from None
+        return column
+
+    def read_present(self, samples: Sequence[Any]) -> list[Any]:
+        """Leaves out what is absent or None, for `read_all` to complain of."""
+        if countOf(map(type, samples), dict) == len(samples) and not self.steps:
+            values = list(map(dict[Any, Any].get, samples, repeat(self.key)))
+        else:
+            values = list(map(self.read, samples))
+        return [value for value in values if value is not None and value is not ABSENT]
+
+    def read_own_masks(self, samples: Sequence[Any]) -> list[Any]:
+        """Those of a mask's name, by name alone."""
+        if not isinstance(self.name, str):
+            return []
+        column = [_part(sample, self.name, None) for sample in samples]
+        return [None if value is ABSENT else value for value in column]
+
+    def collate_optional(self, column: Sequence[Any], layouts: Layouts) -> Any:
+        """ABSENT if the field may be, and every sample leaves it out."""
+        if self.field.reads_samples:
+            vacant = absent = [value is ABSENT for value in column]
+            # A list, and the default, have their own place for None.
+            if self.optional or not isinstance(self.field, (Kept, Default)):
+                vacant = [value is None or value is ABSENT for value in column]
+        else:
+            vacant, absent = [any(layouts.get(key) is None for key in self.field.needs())], [False]
+        if not any(vacant):
+            return self.field.collate(column, layouts)
+        if not all(vacant):
+            raise self.missing(column) if any(absent) else mixed_kinds(column, vacant)
+        return None if self.optional and not (self.omissible and all(absent)) else ABSENT
+
+    def missing(self, column: Sequence[Any]) -> CollateError:
+        absent = [value is ABSENT for value in column]
+        what = "this field" if self.key == self.name else f"the field {brief(self.key)}"
+        if all(absent):
+            advice = "Check the name, read it with From(), or declare it as NotRequired."
+            return CollateKeyError(f"lacks {what}, as every sample does", advice, 0)
+        odd, usual = absent.index(True), absent.index(False)
+        advice = "Give it to every sample, or to none."
+        if self.optional or self.omissible:
+            odd, usual = odd_and_usual([None if gone else "held" for gone in absent])
+        if absent[odd]:
+            return CollateKeyError(f"lacks {what}", advice, odd, (usual, "has it"))
+        return CollateKeyError(f"has {what}", advice, odd, (usual, "lacks it"))
