@@ -25,6 +25,19 @@ class Item:
     x: int
 
 
+Labelled = tuple[NDArray[np.float32], int]
+
+
+class Indexed:
+    """No base class, and no __iter__."""
+
+    def __getitem__(self, index: int) -> int:
+        return index
+
+    def __len__(self) -> int:
+        return 4
+
+
 def array() -> NDArray[np.float32]:
     return np.zeros((2, 3), np.float32)
 

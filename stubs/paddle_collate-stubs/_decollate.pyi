@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from typing_extensions import Never
 
+from paddle_collate._containers import PerSample
+
 from ._types import Dataclass, Kept, Number
 
 _ScalarT = TypeVar("_ScalarT", bound=np.generic)
 _WholeT = TypeVar("_WholeT", bound=Number | Kept | None)
+_EntryT = TypeVar("_EntryT")
 _KeyT = TypeVar("_KeyT")
 
 # an unknown batch
@@ -60,6 +63,10 @@ def decollate_batch(
 ) -> list[dict[_KeyT, Any]]: ...
 
 # sequences: of one entry per sample, and of fields
+@overload
+def decollate_batch(
+    batch: PerSample[_EntryT], detach: Literal[False], pad: bool = True, fill_value: object = None
+) -> list[_EntryT]: ...
 @overload
 def decollate_batch(
     batch: list[str], detach: bool = True, pad: bool = True, fill_value: object = None

@@ -35,7 +35,17 @@ def test_examples(example, expected, capsys):
     assert expected in output_of(example, capsys)
 
 
-@pytest.mark.parametrize("module", ["_collate", "_decollate", "_declared.collator"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "_collate",
+        "_containers",
+        "_decollate",
+        "_declared.collator",
+        "_declared.rules",
+        "_protocols",
+    ],
+)
 def test_docstrings(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"paddle_collate.{module}"))
     assert attempted and not failed

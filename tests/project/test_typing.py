@@ -1,6 +1,7 @@
 """The typing suite: cases that must resolve, cases that must fail, and stubs that cannot lie."""
 
 import ast
+import pydoc
 import re
 import runpy
 import shutil
@@ -94,3 +95,52 @@ def test_the_stubs_match_the_runtime(tmp_path):
     modules = [".".join(("paddle_collate", *p.parts)) for p in paths if p.name != "_types"]
     options = ["--allowlist", allowed, "--mypy-config-file", ROOT / "mypy.ini"]
     run([sys.executable, "-m", "mypy.stubtest", *options, *modules], cwd=tmp_path)
+
+
+@pytest.mark.checkers
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_a_misspelt_argument_is_reported_by_name_and_briefly(checker, tmp_path):
+    program = tmp_path / "misspelt.py"
+    program.write_text("from paddle_collate import DataLoader\n\nDataLoader([1], shufle=True)\n")
+    report = check(checker, program, status=1)
+    # ty and pyrefly add a list of the overloads, after what is wrong.
+    assert "shufle" in report[:600] and (len(report) < 1500 or checker in ("ty", "pyrefly"))
+
+
+HUGGING_FACE = """
+from typing import TypedDict
+
+import datasets  # type: ignore[import-untyped]  # pyright: ignore[reportMissingTypeStubs]
+from paddle import Tensor
+from typing_extensions import assert_type
+
+from paddle_collate import Collator, DataLoader
+
+
+class Sample(TypedDict):
+    ids: list[int]
+
+
+class Batch(TypedDict):
+    ids: Tensor
+
+
+def load(rows: datasets.Dataset) -> None:
+    loader = DataLoader(rows, collate_fn=Collator(Batch, sample=Sample))
+    assert_type(next(iter(loader)), Batch)
+    DataLoader(rows, collate_fn=Collator(Batch, sample=Sample), as_tensors=True)
+    DataLoader(rows, batch_size=2)
+"""
+
+
+@pytest.mark.checkers
+def test_a_hugging_face_dataset_is_accepted(check_types, tmp_path):
+    (tmp_path / "rows.py").write_text(HUGGING_FACE)
+    check_types(tmp_path / "rows.py")
+
+
+def test_what_the_package_and_its_error_show():
+    assert set(paddle_collate.__all__) <= set(dir(paddle_collate))
+    assert "class DataLoader" in pydoc.render_doc(paddle_collate, renderer=pydoc.plaintext)
+    members = set(dir(paddle_collate.CollateError("a problem"))) - set(dir(Exception))
+    assert {name for name in members if name[0] != "_"} == {"path", "sample", "index"}

@@ -11,10 +11,12 @@ from paddle import Tensor
 from paddle_collate import (
     CollateFn,
     Collator,
+    Computed,
     DataLoader,
     DefaultCollateFn,
     Mask,
     Pad,
+    Unsqueeze,
     Using,
     decollate_batch,
     default_collate_fn,
@@ -39,6 +41,7 @@ def two_arguments(batch: list[int], factor: int) -> int:
 objects: list[object] = [object()]
 sets: list[set[int]] = [{1}]
 of_ints: CollateFn[int, int] = total
+of_rows = Collator(Batch, sample=s.Row)
 batch = Collator(Batch)(s.rows)
 
 default_collate_fn(1)  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
@@ -70,3 +73,15 @@ DataLoader(s.strs, collate_fn=total, as_tensors=True)  # type: ignore[arg-type] 
 DataLoader(s.ints, collate_fn=total, batch_size=None)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
 DataLoader(s.ints, num_workers="2")  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
 i: str = next(iter(DataLoader(s.ints, collate_fn=total)))  # type: ignore[assignment]  # pyright: ignore[reportAssignmentType]  # ty: ignore[invalid-assignment]  # pyrefly: ignore[bad-assignment]
+DataLoader(s.Indexed(), collate_fn=of_rows)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+DataLoader(s.ints, collate_fn=Collator(Batch, sample=s.Row))  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+DataLoader(s.ints, shufle=True)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[no-matching-overload]
+
+of_rows(s.ints)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
+k: CollateFn[s.Row, s.Pair] = Collator(Batch)  # type: ignore[arg-type]  # pyright: ignore[reportAssignmentType]  # ty: ignore[invalid-assignment]  # pyrefly: ignore[bad-assignment]
+m: CollateFn[s.Row, s.Pair] = Collator(Batch, sample=s.Row)  # type: ignore[arg-type]  # pyright: ignore[reportAssignmentType]  # ty: ignore[invalid-assignment]  # pyrefly: ignore[bad-assignment]
+n: CollateFn[int, Batch] = Collator(Batch, sample=s.Row)  # type: ignore[arg-type]  # pyright: ignore[reportAssignmentType]  # ty: ignore[invalid-assignment]  # pyrefly: ignore[bad-assignment]
+Collator(Batch, sample=s.Row, before=total)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+Pad(to=2, truncate="middle")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
+Computed("ids", "mask")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
+Unsqueeze("0")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]

@@ -52,7 +52,10 @@ assert_type(next(iter(DataLoader(s.ints, collate_fn=total, as_tensors=True))), A
 assert_type(next(iter(DataLoader(s.ints, batch_size=None, collate_fn=spell, as_tensors=True))), Any)
 check(assert_type(next(DataLoader(s.ints, collate_fn=total)()), int), int)
 
+check(assert_type(next(iter(DataLoader(s.Indexed(), collate_fn=total))), int), int)
+
 # without one
+check(assert_type(next(iter(DataLoader(s.Indexed()))), Tensor), Tensor)
 assert_type(next(iter(DataLoader(s.anything))), Any)
 check(assert_type(next(iter(DataLoader(TensorDataset([s.tensor()])))), list[Tensor]), list[Tensor])
 check(assert_type(next(iter(DataLoader(s.strs))), list[str]), list[str])

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Literal, NamedTuple, overload
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, overload
 
 import numpy as np
 import paddle.io
@@ -11,9 +11,28 @@ from typing_extensions import Never, TypedDict, TypeVar, Unpack
 
 _SampleT = TypeVar("_SampleT")
 _BatchT_co = TypeVar("_BatchT_co", covariant=True, default=Any)
+_SampleT_co = TypeVar("_SampleT_co", covariant=True)
 _ScalarT = TypeVar("_ScalarT", bound=np.generic)
 
-class _Shared(TypedDict, total=False):
+class _Indexed(Protocol[_SampleT_co]):
+    def __getitem__(self, index: int, /) -> _SampleT_co: ...
+    def __len__(self) -> int: ...
+
+# Hugging Face types its rows as `dict`, though they are of whatever type the user says.
+class _HuggingFace(Protocol):
+    def with_format(self) -> object: ...
+    def remove_columns(self, column_names: str, /) -> object: ...
+
+_Dataset: TypeAlias = Iterable[_SampleT] | _Indexed[_SampleT]
+
+# No value is a _NoSuchArgument[None]. That it could be one of another kind makes checkers blame
+# the argument, and not list every overload.
+class _NoSuchArgument(Protocol[_SampleT_co]):
+    def __reduce__(self) -> _SampleT_co: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+
+class _Options(TypedDict, total=False, closed=True):
+    feed_list: None
+    return_list: bool
     places: object
     batch_sampler: Iterable[Iterable[Any]] | None
     shuffle: bool
@@ -29,16 +48,12 @@ class _Shared(TypedDict, total=False):
     seed: int | None
     sharded: bool | None
 
-class _Options(_Shared, total=False):
-    feed_list: None
-    return_list: Literal[True]
-
 class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     # with a function, the batch is what it returns
     @overload
     def __init__(
         self,
-        dataset: Iterable[_SampleT],
+        dataset: _Dataset[_SampleT],
         *,
         collate_fn: Callable[[list[_SampleT]], _BatchT_co],
         batch_size: int = 1,
@@ -50,10 +65,22 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self,
-        dataset: Iterable[_SampleT],
+        dataset: _Dataset[_SampleT],
         *,
         collate_fn: Callable[[_SampleT], _BatchT_co],
         batch_size: None,
+        as_tensors: Literal[False] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    # rows of unknown type
+    @overload
+    def __init__(
+        self,
+        dataset: _HuggingFace,
+        *,
+        collate_fn: Callable[[Any], _BatchT_co],
+        batch_size: int | None = 1,
         as_tensors: Literal[False] | None = None,
         **options: Unpack[_Options],
     ) -> None: ...
@@ -62,7 +89,17 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self,
-        dataset: Iterable[_SampleT],
+        dataset: _HuggingFace,
+        *,
+        collate_fn: Callable[[Any], object],
+        batch_size: int | None = 1,
+        as_tensors: Literal[True],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        dataset: _Dataset[_SampleT],
         *,
         collate_fn: Callable[[list[_SampleT]], object],
         batch_size: int = 1,
@@ -72,7 +109,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self,
-        dataset: Iterable[_SampleT],
+        dataset: _Dataset[_SampleT],
         *,
         collate_fn: Callable[[_SampleT], object],
         batch_size: None,
@@ -84,7 +121,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self,
-        dataset: Iterable[Never],
+        dataset: _Dataset[Never] | _HuggingFace,
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
@@ -108,7 +145,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[list[str]],
-        dataset: Iterable[str],
+        dataset: _Dataset[str],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -120,7 +157,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[Tensor],
-        dataset: Iterable[Numeric | Tensor],
+        dataset: _Dataset[Numeric | Tensor],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -130,7 +167,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[dict[str, Any]],
-        dataset: Iterable[Mapping[str, Never]],
+        dataset: _Dataset[Mapping[str, Never]],
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
@@ -140,7 +177,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[dict[str, Tensor]],
-        dataset: Iterable[Mapping[str, Numeric | Tensor]],
+        dataset: _Dataset[Mapping[str, Numeric | Tensor]],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -150,7 +187,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self,
-        dataset: Iterable[Sequence[Never] | NamedTuple | bytes | bytearray | str],
+        dataset: _Dataset[Sequence[Never] | NamedTuple | bytes | bytearray | str],
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
@@ -160,7 +197,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[list[Tensor]],
-        dataset: Iterable[Sequence[Numeric | Tensor]],
+        dataset: _Dataset[Sequence[Numeric | Tensor]],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -170,7 +207,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[Tensor],
-        dataset: Iterable[NDArray[Any] | Tensor],
+        dataset: _Dataset[NDArray[Any] | Tensor],
         *,
         collate_fn: None = None,
         batch_size: None,
@@ -182,7 +219,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[NDArray[_ScalarT]],
-        dataset: Iterable[NDArray[_ScalarT]],
+        dataset: _Dataset[NDArray[_ScalarT]],
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
@@ -192,7 +229,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[NDArray[Any]],
-        dataset: Iterable[Numeric],
+        dataset: _Dataset[Numeric],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -202,7 +239,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[dict[str, NDArray[Any]]],
-        dataset: Iterable[Mapping[str, Numeric]],
+        dataset: _Dataset[Mapping[str, Numeric]],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -212,7 +249,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[list[NDArray[Any]]],
-        dataset: Iterable[Sequence[Numeric]],
+        dataset: _Dataset[Sequence[Numeric]],
         *,
         collate_fn: None = None,
         batch_size: int = 1,
@@ -224,7 +261,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[dict[str, Any]],
-        dataset: Iterable[Mapping[str, object]],
+        dataset: _Dataset[Mapping[str, object]],
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
@@ -234,7 +271,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self: DataLoader[list[Any]],
-        dataset: Iterable[Sequence[object]],
+        dataset: _Dataset[Sequence[object]],
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
@@ -246,21 +283,19 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     @overload
     def __init__(
         self,
-        dataset: Iterable[object],
+        dataset: _Dataset[object],
         *,
         collate_fn: None = None,
         batch_size: int | None = 1,
         as_tensors: bool | None = None,
-        feed_list: None = None,
-        return_list: bool = True,
-        **options: Unpack[_Shared],
+        **options: Unpack[_Options],
     ) -> None: ...
 
     # a static graph's feeds, or arguments by position
     @overload
     def __init__(
         self,
-        dataset: Iterable[object],
+        dataset: _Dataset[object],
         feed_list: Sequence[object] | None,
         places: object = None,
         return_list: bool = True,
@@ -281,6 +316,34 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         as_tensors: bool | None = None,
         seed: int | None = None,
         sharded: bool | None = None,
+    ) -> None: ...
+
+    # a misspelt argument, which only this overload takes
+    @overload
+    def __init__(
+        self,
+        dataset: _Dataset[_SampleT],
+        *,
+        feed_list: None = None,
+        places: object = None,
+        return_list: bool = True,
+        batch_sampler: Iterable[Iterable[Any]] | None = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[list[_SampleT]], _BatchT_co] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        persistent_workers: bool = False,
+        as_tensors: bool | None = None,
+        seed: int | None = None,
+        sharded: bool | None = None,
+        **unknown: _NoSuchArgument[None],
     ) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
