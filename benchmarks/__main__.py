@@ -4,13 +4,14 @@ import argparse
 import re
 from pathlib import Path
 
-from . import chart, collate, command, declared, loader, scaling
+from . import chart, collate, command, declared, loader, rules, scaling
 
 DOCS = Path(__file__).parent.parent / "docs"
 SUITES = {
     "collate": collate.collate,
     "decollate": collate.decollate,
     "padding": declared.padding,
+    "rules": rules.table,
     "regular": declared.regular,
     "two_workers": loader.two_workers,
     "no_workers": loader.no_workers,
