@@ -1,5 +1,7 @@
 """Each declared layout beside the NumPy loop that a careful user would write, at a batch of 48."""
 
+from typing import Any, TypedDict
+
 import numpy as np
 
 from paddle_collate import (
@@ -174,6 +176,6 @@ def table():
     results = Table(["ours", "NumPy loop"], {"speed-up": ["NumPy loop"]})
     for case, make in CASES.items():
         samples, rules, by_hand = make()
-        collator = Collator(rules=rules)
+        collator = Collator(TypedDict("Batch", dict.fromkeys(rules, Any)), rules=rules)
         results.add(case, race({"ours": lambda c=collator, s=samples: c(s), "NumPy loop": by_hand}))
     return results

@@ -19,6 +19,7 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 LARGE = 64 << 10
+_REUSED_BY_MALLOC = 4 << 20
 POOL_BYTES = 512 << 20
 # A block that this many requests in a row did not use is let go.
 POOL_PATIENCE = 256
@@ -118,6 +119,11 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Array:
         if data is not None:
             return np.ndarray(shape, dtype, data)
     return np.empty(shape, dtype)
+
+
+def may_allocate(size: int) -> bool:
+    """Whether a kernel that allocates for itself loses little by not taking from `empty`."""
+    return size <= (LARGE if source.take else _REUSED_BY_MALLOC)
 
 
 def is_only_view(array: Array) -> bool:

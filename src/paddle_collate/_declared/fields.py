@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .._containers import PerSample, part_of
 from .._default.collate import TypeRules, collate, rule_for
@@ -30,13 +30,12 @@ Path: TypeAlias = tuple[Any, ...]
 Layouts: TypeAlias = dict[Hashable, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
     path: Path
 
 
-@dataclass(frozen=True)
-class Splitting:
+class Splitting(NamedTuple):
     """The batch that is being split, and which added fields are to be split like declared ones."""
 
     batch: Any

@@ -15,7 +15,7 @@ from .._kernels.concat import concat, shift
 from .._kernels.numbers import pack_column
 from .._kernels.pad import Padder
 from .._kinds import kind_of
-from .._memory import Array, DType
+from .._memory import Array, DType, empty
 from .._paddle import to_array, to_tensor
 from .fields import Field, Layouts, Measured, Path, Splitting, axes_alike, layout_of
 from .targets import Target
@@ -65,10 +65,17 @@ class Concatenated(Field):
                 "Pad to a larger size, or form batches with LengthBatchSampler(packed=True).",
                 sample,
             )
-        return padder.pad([batch], None, None)[0][0]
+        if batch.__class__ is not np.ndarray or batch.dtype.kind not in "bif":
+            return padder.pad([batch], None, None)[0][0]
+        axis, shape = self.axis % batch.ndim, list(batch.shape)
+        shape[axis] = size
+        out, before = empty(tuple(shape), batch.dtype), (slice(None),) * axis
+        out[(*before, slice(offsets[-1]))] = batch
+        out[(*before, slice(offsets[-1], None))] = padder.fill(batch.dtype)
+        return out
 
     def _replace_firsts(self, first: Padder, batch: Any, offsets: list[int]) -> Any:
-        starts = [start for start, end in pairwise(offsets) if start < end]
+        starts = list(dict.fromkeys(offsets))[:-1]  # an empty sample has none
         if starts:
             is_tensor = kind_of(batch) == "tensor"
             value = first.tensor_fill(batch) if is_tensor else first.fill(batch.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from .._kernels.numbers import BOOL
 from .._kernels.operands import values_of
 from .._kernels.pad import Padder
 from .._kernels.ragged import bounding_shape
-from .._kinds import kind_of
+from .._kinds import classes_of, kind_of
 from .._memory import Array, DType
 from .fields import Field, Layouts, Measured, Path, Splitting, axes_alike, layout_of
 from .targets import Target
@@ -183,7 +184,10 @@ class Masked(Measured):
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         extent: Extent = layout_of(self.source, self.source, layouts)
         mask = mask_of(extent, BOOL if self.target.dtype is None else self.target.dtype)
-        if bringing := [i for i, own in enumerate(samples) if own is not None]:
+        if samples and (flags := _flags_of(samples, extent)) is not None:
+            if 0 in flags:
+                mask[mask != 0] = np.frombuffer(flags, np.uint8) != 0
+        elif bringing := [i for i, own in enumerate(samples) if own is not None]:
             try:
                 kept = self._own_masks([samples[i] for i in bringing], bringing, extent)
             except CollateError as error:
@@ -215,6 +219,14 @@ class Masked(Measured):
         values = values_of(batch) if kind_of(batch) == "tensor" else batch
         kept: Array = values != 0
         return kept
+
+
+def _flags_of(masks: Sequence[Any], extent: Extent) -> bytearray | None:
+    """The usual own masks, lists of small ints that need no cutting, as one run of bytes."""
+    if classes_of(masks) == {list} and [list(map(len, masks))] == list(extent.lengths):
+        with contextlib.suppress(TypeError, ValueError):
+            return bytearray().join(map(bytearray, masks))
+    return None
 
 
 def padded_lengths(extent: Extent, dtype: DType | None) -> Array:

@@ -38,6 +38,7 @@ from .padded import Masked
 from .slots import ABSENT, Slot
 
 _ADDED = Added()
+_new_tuple: Any = vars(tuple)["__new__"]  # what a NamedTuple's _make calls, from Python
 
 
 @dataclass
@@ -73,11 +74,13 @@ class Record(Field):
                         column = slot.read_own_masks(samples)
                 elif slot.optional or slot.omissible:
                     column = list(map(slot.read, samples))
+                elif plain and slot.steps:
+                    column = slot.read_path(samples)
                 elif plain and (cls is dict or key is not None):
                     try:
                         column = [sample[key] for sample in samples]
                     except LookupError:
-                        column = slot.read_all(samples)  # which follows a path, or names the fault
+                        column = slot.read_all(samples)  # which says what is missing
                 else:
                     column = slot.read_all(samples)
                 if slot.optional or slot.omissible:
@@ -110,7 +113,7 @@ class Record(Field):
             columns = dict.fromkeys(field_names(self.cls), repeat(None)) | columns
         rows = zip(*columns.values())
         if self.form == "class" and is_tuple(self.cls):
-            return list(map(self.cls._make, rows))
+            return list(map(_new_tuple, repeat(self.cls), rows))
         samples = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
         return samples if self.form == "dict" else [build_record(self.cls, s) for s in samples]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from operator import countOf
+from operator import contains, countOf
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
@@ -74,6 +74,18 @@ class Slot:
         if any(value is ABSENT for value in column):
             raise self.missing(column) from None
         return column
+
+    def read_path(self, samples: Sequence[Any]) -> list[Any]:
+        """`read_all`, a step at a time while the way leads through plain dicts."""
+        column = list(samples)
+        for step in self.steps:
+            if countOf(map(type, column), dict) < len(column):
+                return self.read_all(samples)
+            try:
+                column = [value[step] for value in column]
+            except KeyError:
+                return self.read_all(samples)
+        return self.read_all(samples) if any(map(contains, samples, repeat(self.key))) else column
 
     def read_present(self, samples: Sequence[Any]) -> list[Any]:
         """Leaves out what is absent or None, for `read_all` to complain of."""

@@ -13,7 +13,7 @@ from .._devices import Tensor, paddle
 from .._errors import CollateTypeError
 from .._memory import Array, DType, empty
 from .casts import unrepresentable
-from .numbers import pack_rows, packable_dtype
+from .numbers import pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .ragged import aligned_operands, first_entry_class
 from .stack import ROWS
@@ -86,7 +86,8 @@ def shift(batch: Array, axis: int, offsets: Sequence[int], amounts: Sequence[int
     limit = np.iinfo(batch.dtype).max
     fits = max(int(along_last.max()), 0) + amounts[count - 1] <= limit
     if fits and batch.size < _LARGE_SAMPLE * count:
-        along_last += np.array(amounts[:count], batch.dtype).repeat(np.diff(offsets))
+        ends = pack_column(offsets, int)
+        along_last += np.array(amounts[:count], batch.dtype).repeat(ends[1:] - ends[:-1])
         return
     for sample in range(count):
         part = along_last[..., offsets[sample] : offsets[sample + 1]]

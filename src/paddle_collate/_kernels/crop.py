@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from operator import getitem
 from typing import Any
 
@@ -64,19 +65,20 @@ class Cropper:
     def boxes(self, batch: Any, lengths: Sequence[list[int]]) -> list[Any]:
         """`lengths` has a list per padded axis."""
         sizes = [batch.shape[axis + 1] for axis in self.axes]
-        fits = len(lengths) == len(sizes) and all(
-            len(along) == batch.shape[0]
-            and 0 <= min(along, default=0) <= max(along, default=0) <= n
-            for along, n in zip(lengths, sizes)
-        )
-        if not fits:
-            raise CollateValueError(
-                f"the field has shape {tuple(batch.shape)}, which its mask or lengths do not fit"
-            )
+        for along, size in zip_longest(lengths, sizes):
+            if (
+                size is None
+                or along is None
+                or len(along) != batch.shape[0]
+                or (along and not 0 <= min(along) <= max(along) <= size)
+            ):
+                raise CollateValueError(
+                    f"the field has shape {tuple(batch.shape)}, unlike its mask or lengths"
+                )
+        if batch.__class__ is np.ndarray and self.axes == [0] and not self.left:
+            return [batch[i, :length] for i, length in enumerate(lengths[0])]
         if kind_of(batch) == "tensor":
             batch = batch.detach().unbind()
-        if self.axes == [0] and not self.left:
-            return [row[:length] for row, length in zip(batch, lengths[0])]
         return list(map(getitem, batch, real_parts(Extent(self.axes, sizes, lengths, self.left))))
 
     def _rows(self, batch: Any, measure: Array, is_mask: bool) -> list[Any]:
@@ -123,9 +125,5 @@ def _reach(mask: Any, left: bool) -> list[int]:
     count, size = mask.shape
     if not size:
         return [0] * count
-    flags = mask.astype(bool, copy=False).tobytes()
-    if left:
-        ends = range(size, count * size + 1, size)
-        return [end - at if (at := flags.find(1, end - size, end)) >= 0 else 0 for end in ends]
-    starts = range(0, count * size, size)
-    return [at + 1 - s if (at := flags.rfind(1, s, s + size)) >= 0 else 0 for s in starts]
+    flags = np.ascontiguousarray(mask[:, ::-1] if left else mask, bool)
+    return list(map(len, flags.view(f"S{size}").ravel().tolist()))  # NumPy drops trailing NULs

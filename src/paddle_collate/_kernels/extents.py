@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from .threads import fill_rows
 
 # Below this many bytes a sample, filling the whole batch first beats filling each gap.
 _SMALL_SAMPLE = 16 << 10
+_KEPT_SIZE = 1024
 
 
 class Extent(NamedTuple):
@@ -93,10 +95,17 @@ def row_masks(lengths: Sequence[int], size: int, left: bool, dtype: DType = BOOL
 
 def masks_by_length(size: int, left: bool, dtype: DType) -> Array:
     """Row n is the mask of n real values. All are windows onto one step from ones to zeros."""
+    return (_kept_windows if size <= _KEPT_SIZE else _windows)(size, left, dtype)
+
+
+def _windows(size: int, left: bool, dtype: DType) -> Array:
     step = np.zeros(2 * size + 1, dtype)
     step[slice(size, None) if left else slice(size)] = 1
     windows: Array = np.ndarray((size + 1, size), dtype, step, 0, step.strides * 2)
     return windows if left else windows[::-1]
+
+
+_kept_windows = functools.lru_cache(maxsize=256)(_windows)
 
 
 def lengths_of(extent: Extent) -> Array:

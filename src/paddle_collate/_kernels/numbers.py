@@ -69,7 +69,7 @@ def pack_rows(
     `select` gives the row of a sample that is no row itself.
     """
     # A piece takes three times its bytes while it is packed, so it is a small part of the whole.
-    piece = min(max(total // 48, 1 << 12), 1 << 15)
+    piece = min(max(total // 48, 1 << 14), 1 << 15)
     step = max(piece * len(rows) // max(total, 1), 1)
     for start in range(0, len(rows), step):
         part = slice(start, start + step)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from operator import countOf
@@ -23,16 +24,17 @@ from .._errors import (
     renumber,
 )
 from .._kinds import classes_of, kind_of
-from .._memory import LARGE, Array, DType, empty
+from .._memory import LARGE, Array, DType, empty, may_allocate
 from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
-from .extents import Extent, filler, is_zero, masks_by_length, place
+from .extents import Extent, filler, is_zero, masks_by_length, place, row_masks
 from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
 from .pad_tensors import pad_tensors
-from .ragged import aligned_operands, bounding_shape, first_entry_class
-from .stack import ROWS
+from .ragged import aligned_operands, are_alike, bounding_shape, first_entry_class
+from .stack import ROWS, join_bytes
 
+_KEPT_GAPS = 256
 # The least size of each padded axis in this batch, if other fields have a say in it.
 Floors = Sequence[int] | None
 
@@ -169,32 +171,45 @@ class Padder:
     def _pad_arrays(
         self, arrays: Sequence[Array], declared: DType | None, floors: Floors
     ) -> tuple[Array, Extent] | None:
-        """Small arrays, padded on their first axis. The copies check dtypes and shapes."""
+        """Arrays that are padded on their first axis, and small enough that each call counts."""
         first = arrays[0]
         dtype, rank = first.dtype, first.ndim
-        if not first.size or not dtype.isnative or (declared is not None and declared != dtype):
+        if not rank or not dtype.isnative or (declared is not None and declared != dtype):
             return None
         if rank != 1 and self.axes != (0,):
             return None
         try:
             arrays, lengths, size = self._fit(arrays, 0, floors)
-            if size * first.nbytes // len(first) >= LARGE:
+            width = math.prod(first.shape[1:]) * dtype.itemsize
+            if not 0 < size * width < LARGE:
                 return None
-            if rank > 1 or dtype.kind not in NUMBER_KINDS:  # raw bytes will not do for objects
+            out = None
+            if dtype.kind in NUMBER_KINDS and may_allocate(len(arrays) * size * width):
+                out = self._join(arrays, lengths, size, width)
+            if out is None:
                 out = self._interleave(arrays, lengths, size, dtype)
-            else:
-                out = self._filled((len(arrays), size), dtype)
-                flat: Any = out.ravel().data  # quicker to assign to than an array
-                start = 0
-                for array, length in zip(arrays, lengths):
-                    if self.left:
-                        flat[start + size - length : start + size] = array
-                    else:
-                        flat[start : start + length] = array
-                    start += size
-        except (TypeError, ValueError, NotImplementedError):
+        except (TypeError, ValueError):
             return None
         return out, Extent((0,), (size,), (lengths,), self.left)
+
+    def _pieces(self, arrays: Sequence[Any], gaps: Iterable[Any]) -> list[Any]:
+        pieces: list[Any] = [None] * (2 * len(arrays))
+        pieces[self.left :: 2], pieces[not self.left :: 2] = arrays, gaps
+        return pieces
+
+    def _join(
+        self, arrays: Sequence[Array], lengths: list[int], size: int, width: int
+    ) -> Array | None:
+        """Joining bytes is quickest, but checks only that each array is contiguous."""
+        dtype, trailing = arrays[0].dtype, arrays[0].shape[1:]
+        if not are_alike(arrays, dtype, trailing):
+            return None
+        gaps = _gaps(self.fill(dtype).tobytes(), size, width)
+        try:
+            joined = join_bytes(self._pieces(arrays, map(gaps.__getitem__, lengths)))
+        except (TypeError, BufferError):
+            return None
+        return np.ndarray((len(arrays), size, *trailing), dtype, joined)
 
     def _interleave(
         self, arrays: Sequence[Array], lengths: list[int], size: int, dtype: DType
@@ -204,9 +219,7 @@ class Padder:
         out = empty((len(arrays), size, *trailing), dtype)
         gaps = self._filled((size - min(lengths), *trailing), dtype)
         gap_of = {length: gaps[: size - length] for length in set(lengths)}
-        pieces = [gaps] * (2 * len(arrays))
-        pieces[self.left :: 2] = arrays
-        pieces[not self.left :: 2] = map(gap_of.__getitem__, lengths)
+        pieces = self._pieces(arrays, map(gap_of.__getitem__, lengths))
         np.concatenate(pieces, out=out.reshape(len(arrays) * size, *trailing), casting="no")
         return out
 
@@ -216,7 +229,10 @@ class Padder:
         """Lists of ragged rows: first all rows to one size, then each sample's number of them."""
         outer = self.axes.index(0)
         others = [nth for nth in range(len(self.axes)) if nth != outer]
-        has_rows = [kind_of(s) == "sequence" or getattr(s, "ndim", 0) > 0 for s in samples]
+        has_rows = [
+            s.__class__ is list or kind_of(s) == "sequence" or getattr(s, "ndim", 0) > 0
+            for s in samples
+        ]
         if not all(has_rows):
             odd, usual = has_rows.index(False), has_rows.index(True)
             contrast = (usual, describe(samples[usual]))
@@ -237,11 +253,14 @@ class Padder:
         parts = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
         if len(rows) == len(counts) * size:
             batch = batch.reshape([len(counts), size, *batch.shape[1:]])
+        elif batch.__class__ is np.ndarray:
+            of_all, batch = batch, self._filled((len(counts), size, *batch.shape[1:]), batch.dtype)
+            batch[row_masks(counts, size, self.left)] = of_all[: sum(counts)]
         else:
             by_count = dataclasses.replace(self, axes=(0,), sizes=(Size(least=size),))
             batch = by_count.pad([batch[part] for part in parts], None, None)[0]
         sizes = list(inner.sizes)
-        lengths = [[max(along[part], default=0) for part in parts] for along in inner.lengths]
+        lengths = [[max(along[part] or (0,)) for part in parts] for along in inner.lengths]
         sizes.insert(outer, size)
         lengths.insert(outer, counts)
         return batch, Extent(self.axes, sizes, lengths, self.left, inner)
@@ -280,3 +299,19 @@ class Padder:
         if self.for_tensor and dtype.name in ("uint16", "uint32"):
             return np.dtype(tensor_dtype(dtype))
         return dtype
+
+
+class _Gaps(dict[int, memoryview]):
+    """By a sample's length, the bytes that pad it to `size`. They recur from batch to batch."""
+
+    def __init__(self, fill: bytes, size: int, width: int) -> None:
+        self._whole, self._width = memoryview(fill * (size * width // len(fill))), width
+
+    def __missing__(self, length: int) -> memoryview:
+        gap = self._whole[length * self._width :]
+        if len(self) < _KEPT_GAPS:
+            self[length] = gap
+        return gap
+
+
+_gaps = functools.lru_cache(maxsize=32)(_Gaps)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from operator import attrgetter, countOf
 from typing import Any
 
 from .._errors import MAX_DEPTH, CollateValueError, renumber, unequal_shapes
 from .._kinds import kind_of
-from .._memory import DType
+from .._memory import Array, DType
 from .stack import as_operands
+
+_DTYPE, _NDIM = attrgetter("dtype"), attrgetter("ndim")
 
 
 def first_entry_class(rows: Sequence[Any]) -> type[Any]:
@@ -18,6 +21,16 @@ def first_entry_class(rows: Sequence[Any]) -> type[Any]:
             cls: type[Any] = row[0].__class__
             return cls
     return object
+
+
+def are_alike(arrays: Sequence[Array], dtype: DType, trailing: tuple[int, ...]) -> bool:
+    """Whether all have this dtype, and this shape after their first axis."""
+    count = len(arrays)
+    if countOf(map(_DTYPE, arrays), dtype) != count:
+        return False
+    if not trailing:
+        return countOf(map(_NDIM, arrays), 1) == count
+    return [array.shape[1:] for array in arrays].count(trailing) == count
 
 
 def aligned_operands(

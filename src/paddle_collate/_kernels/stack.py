@@ -46,7 +46,7 @@ _SMALL_ARRAY = 8 << 10  # bytes
 _SMALL_BATCH = 1 << 20
 
 _DTYPE, _NDIM, _SHAPE = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
-_join_bytes: Any = bytearray().join
+join_bytes: Any = bytearray().join
 
 
 def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) -> Any:
@@ -83,7 +83,7 @@ def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
                 else:
                     alike = countOf(map(_SHAPE, arrays), shape) == count
                 if alike:
-                    return np.ndarray((count, *shape), own, _join_bytes(arrays))
+                    return np.ndarray((count, *shape), own, join_bytes(arrays))
         except (TypeError, ValueError, BufferError):
             pass
         try:
