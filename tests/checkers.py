@@ -8,7 +8,14 @@ CHECKERS = {
     "mypy": lambda python: ["mypy", "--strict", "--python-executable", python],
     "pyright": lambda python: ["pyright", "--warnings", "--pythonpath", python],
     "ty": lambda python: ["ty", "check", "--error-on-warning", "--python", python],
-    "pyrefly": lambda python: ["pyrefly", "check", "--python-interpreter-path", python],
+    "pyrefly": lambda python: [
+        "pyrefly",
+        "check",
+        "--preset",
+        "default",
+        "--python-interpreter-path",
+        python,
+    ],
 }
 
 

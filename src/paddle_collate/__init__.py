@@ -1,5 +1,6 @@
 """Typed, checked and fast batching for PaddlePaddle."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from ._collate import default_collate_fn, default_convert_fn
@@ -25,18 +26,18 @@ from ._protocols import CollateFn, DefaultCollateFn, for_paddle
 
 if TYPE_CHECKING:
     from ._loader.loader import DataLoader
+    from ._sampler.sampler import LengthBatchSampler
 else:
+    # These extend Paddle's classes, and importing this package must not import Paddle.
+    _LAZY = {"DataLoader": "._loader.loader", "LengthBatchSampler": "._sampler.sampler"}
 
     def __getattr__(name: str) -> object:
-        # The loader extends Paddle's, and importing this package must not import Paddle.
-        if name == "DataLoader":
-            from ._loader.loader import DataLoader
-
-            return DataLoader
+        if name in _LAZY:
+            return getattr(importlib.import_module(_LAZY[name], __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})
+        return sorted({*globals(), *__all__} - {"TYPE_CHECKING", "importlib"})
 
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "DataLoader",
     "DefaultCollateFn",
     "From",
+    "LengthBatchSampler",
     "Lengths",
     "Mask",
     "Offsets",

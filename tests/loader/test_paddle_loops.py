@@ -69,7 +69,7 @@ RANKS = """
 
     from examples.digits_data import load
     from examples.distributed import fit
-    from paddle_collate import DataLoader
+    from paddle_collate import DataLoader, LengthBatchSampler
 
     class Draws(paddle.io.Dataset):
         def __len__(self):
@@ -90,9 +90,20 @@ RANKS = """
         first = next(iter(loader()))[0]
         return [type(loader._dataloader) is DataLoader, first._local_value().tolist()]
 
+    def counted():
+        # Each step adds up over the ranks, so one with more steps would wait for ever.
+        sampler = LengthBatchSampler([1 + i % 9 for i in range(101)], budget=30)
+        counts = paddle.zeros([101])
+        for indices in DataLoader(range(101), batch_sampler=sampler):
+            step = paddle.nn.functional.one_hot(indices, 101).sum(0)
+            dist.all_reduce(step)
+            counts += step
+        return counts.tolist()
+
     dist.init_parallel_env()
     np.random.seed(0)
     report = {
+        "counted": counted(),
         "stock": epochs(paddle.io.DataLoader),
         "seeded": epochs(DataLoader, seed=0),
         "unseeded": epochs(DataLoader),
@@ -144,6 +155,7 @@ def test_two_ranks(tmp_path):
             assert [batch[0] for batch in rank[name]] == [batch[0] for batch in rank["stock"]]
         numbers = np.concatenate([batch[1] for rank in ranks for batch in rank[name]])
         assert len(np.unique(numbers)) == numbers.size
+    assert ranks[0]["counted"] == ranks[1]["counted"] == [1] * 101
     assert ranks[0]["weights"] == ranks[1]["weights"]
     assert ranks[0]["weights"][0] != new_model().parameters()[0].numpy().ravel().tolist()
     # shard_dataloader keeps our loader only if its sampler is a distributed one; in 3.0, never.

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import paddle.io
 from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.io import Dataset, IterableDataset, TensorDataset
 from typing_extensions import assert_type
 
-from paddle_collate import DataLoader, default_collate_fn
+from paddle_collate import DataLoader, LengthBatchSampler, default_collate_fn
 from typing_tests import samples as s
 from typing_tests.runtime import check
 
@@ -97,3 +98,11 @@ check(next(iter(of_unknown)), dict[str, list[str]])
 # ty gives Any here; the others infer it.
 of_default: DataLoader[F32] = DataLoader(s.arrays, collate_fn=default_collate_fn)
 check(next(iter(of_default)), F32)
+
+# batches by length
+sampler = LengthBatchSampler([1, 2], budget=4)
+check(assert_type(next(iter(sampler)), list[int]), list[int])
+check(
+    assert_type(next(iter(DataLoader(s.ints, batch_sampler=sampler, collate_fn=total))), int), int
+)
+paddle.io.DataLoader(Numbers(), batch_sampler=LengthBatchSampler(np.ones((4, 2)), batch_size=2))

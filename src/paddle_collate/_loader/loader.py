@@ -114,6 +114,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self.num_workers = num_workers
         self.use_shared_memory = use_shared_memory and num_workers > 0
         self.reader_buffer_size = reader_buffer_size
+        self._source()  # which checks the sampler against the dataset
         if timeout and not num_workers:
             warn("timeout has no effect without workers. To have one, pass num_workers=1.")
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from ..._devices import paddle
+from ..._sampler.sampler import LengthBatchSampler
 from ..checkpoint import Settings
-from ..datasets import has_state
+from ..datasets import has_length, has_state
 from ..position import SamplerState
 from .private import accumulation_steps
 
-# "plain" is in order or shuffled, over the whole dataset. "distributed" is fixed by its epoch.
-SamplerKind: TypeAlias = Literal["plain", "distributed", "custom"]
+# "plain" is in order or shuffled, over the whole dataset. "distributed" and "lengths" are fixed
+# by their epoch, and one rank's state serves all ranks.
+SamplerKind: TypeAlias = Literal["plain", "distributed", "lengths", "custom"]
 
 
 class BatchSampler(Protocol):
@@ -42,8 +44,10 @@ class Samplers:
             self.kind = "plain"
         elif batch_sampler.__class__ is io.DistributedBatchSampler:
             self.kind = "distributed"
+        elif getattr(type(batch_sampler), "__iter__", None) is LengthBatchSampler.__iter__:
+            self.kind = "lengths"
         # Paddle's own samplers draw all their random numbers for the first batch.
-        self.draws_once = self.kind == "distributed" or (
+        self.draws_once = self.kind != "custom" or (
             stock and inner.__class__.__module__.startswith("paddle.")
         )
 
@@ -58,7 +62,16 @@ class Samplers:
             "replicas": getattr(sampler, "nranks", 1),
             "sampler": self.kind,
         }
-        return {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
+        plain = {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
+        return {**plain, **vars(sampler)["_settings"]} if self.kind == "lengths" else plain
+
+    def check(self, dataset: Sized) -> None:
+        if isinstance(self.batch_sampler, LengthBatchSampler) and has_length(dataset):
+            count = len(vars(self.batch_sampler)["_sizes"])
+            if count != len(dataset):
+                raise ValueError(
+                    f"the sampler has {count} lengths, but the dataset has {len(dataset)} samples"
+                )
 
     def slices(self) -> Iterator[range]:
         """Where a plain sampler cuts its indices."""

@@ -16,6 +16,7 @@ from .base import Opening, Restored, with_key
 
 class IndexedSource:
     def __init__(self, dataset: Sized, samplers: Samplers, batched: bool, workers: Workers) -> None:
+        samplers.check(dataset)
         self._dataset = dataset
         self._samplers = samplers
         self._batched = batched
