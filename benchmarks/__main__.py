@@ -4,10 +4,13 @@ import argparse
 import re
 from pathlib import Path
 
-from . import chart, collate, command, declared, loader, rules, scaling
+from . import chart, collate, command, declared, loader, ragged, rules, scaling, training
 
 DOCS = Path(__file__).parent.parent / "docs"
 SUITES = {
+    "training": training.table,
+    "quality": ragged.quality,
+    "planning": ragged.planning,
     "collate": collate.collate,
     "decollate": collate.decollate,
     "padding": declared.padding,

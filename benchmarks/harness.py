@@ -40,10 +40,10 @@ class Table:
     def __init__(self, columns, ratios):
         self.columns = columns
         self.ratios = ratios
-        self.rows = {}
+        self.rows, self.notes = {}, {}
 
-    def add(self, case, times):
-        self.rows[case] = times
+    def add(self, case, times, notes=None):
+        self.rows[case], self.notes[case] = times, notes or {}
         print(self._line(case), flush=True)
 
     def speedups(self, ratio):
@@ -58,6 +58,8 @@ class Table:
 
     def _line(self, case):
         cells = [case, *(duration(self.rows[case].get(column)) for column in self.columns)]
+        for column, note in self.notes[case].items():
+            cells[1 + self.columns.index(column)] += f" ({note})"
         for ratio in self.ratios:
             speedup = self.speedups(ratio).get(case)
             cells.append("" if speedup is None else f"{speedup:.2f}x")

@@ -19,6 +19,7 @@ from paddle_collate import Collator, DataLoader, Pad
 
 from .data import floats, labelled, pad_loop, pixels, ragged, token_dicts
 from .harness import Table, duration, race
+from .steps import Cycled
 
 PEERS = {
     "over Paddle and torch": ["Paddle", "torch"],
@@ -27,17 +28,6 @@ PEERS = {
 logging.getLogger("spdl").setLevel(logging.WARNING)
 
 COLUMNS = ["ours", "Paddle", "torch", "SPDL"]
-
-
-class Cycled(paddle.io.Dataset):
-    def __init__(self, samples, length):
-        self.samples, self.length = samples, length
-
-    def __getitem__(self, index):
-        return self.samples[index % len(self.samples)]
-
-    def __len__(self):
-        return self.length
 
 
 class Jpegs(Cycled):

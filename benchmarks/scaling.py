@@ -26,7 +26,8 @@ from paddle_collate import (
 from .collate import converted
 from .data import floats, pad_loop, rng
 from .harness import duration, race
-from .loader import Cycled, drain
+from .loader import drain
+from .steps import Cycled
 
 SIZES = (2, 48, 480)
 FLOATS = NDArray[np.float32]
