@@ -7,8 +7,8 @@ import time
 
 def race(contestants, rounds=9, seconds=0.02):
     """The median seconds per call of each contestant. They take turns, so drift hits all alike."""
-    calls = {}
-    for name, run in contestants.items():
+    calls = dict.fromkeys(contestants, 1)
+    for name, run in contestants.items() if seconds else ():  # a long run needs no warming up
         run()
         calls[name] = max(int(seconds / _time(run, 1)), 1)
     times = {name: [] for name in contestants}

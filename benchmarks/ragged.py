@@ -75,7 +75,7 @@ class Lhotse:
 
 
 def speech():
-    lengths = np.clip(rng.lognormal(5.3, 0.6, 2000), 30, 1500).astype(int).tolist()
+    lengths = np.clip(rng.lognormal(5.3, 0.6, 800), 30, 1500).astype(int).tolist()
     samples = [{"x": floats(n, 40), "y": n % 10} for n in lengths]
     budget = int(16 * np.mean(lengths))
 
@@ -105,7 +105,7 @@ class Photos(TypedDict):
 
 def detection():
     """The sizes of multi-scale training on photos of either orientation, at an eighth."""
-    short = rng.choice(range(60, 101, 4), 1600)
+    short = rng.choice(range(60, 101, 4), 800)
     long = (short * rng.choice([1, 1.25, 4 / 3, 1.5, 1.66], len(short))).astype(int)
     sizes = np.where(rng.random((len(short), 1)) < 0.72, np.c_[short, long], np.c_[long, short])
     samples = [{"x": floats(3, *size), "y": i % 10} for i, size in enumerate(sizes)]
@@ -126,7 +126,7 @@ def detection():
     return Workload(loaders, lambda batch: step((batch["x"], batch["y"])))
 
 
-def quality(epochs=4):
+def quality(epochs=3):
     """What each way of batching the sentences pads, and what the model learns from it."""
     held_out = sentences.load()[1]
     lines = [
@@ -164,5 +164,5 @@ def planning():
                 contestants["transformers"] = lambda n=given: list(
                     LengthGroupedSampler(32, lengths=n)
                 )
-            table.add(f"{name}, {case}", race(contestants, 3 if count == 10**6 else 1))
+            table.add(f"{name}, {case}", race(contestants, 3 if count == 10**6 else 1, 0))
     return table

@@ -23,7 +23,8 @@ def table(workloads=WORKLOADS):
     for case, make in workloads.items():
         loaders, step = make()
         loaders["step alone"] = list(loaders["ours"])
-        times = race({name: lambda x=x, s=step: epoch(x, s) for name, x in loaders.items()}, 3)
+        epoch(loaders["step alone"][:10], step)
+        times = race({name: lambda x=x, s=step: epoch(x, s) for name, x in loaders.items()}, 3, 0)
         best = min(times.keys() - set(results.columns), key=times.get)
         results.add(case, times | {"best other": times[best]}, notes={"best other": best})
         del loaders

@@ -72,7 +72,7 @@ def test_in_model_fit(cls):
     seen, network = [], paddle.nn.Linear(1, 1)
     data = Made(200, lambda i: seen.append(i) or (np.float32([i / 200]), np.float32([1])))
     model = paddle.Model(
-        network, paddle.static.InputSpec([None, 1]), paddle.static.InputSpec([None, 1])
+        network, *(paddle.static.InputSpec([None, 1], name=name) for name in "xy")
     )
     model.prepare(paddle.optimizer.SGD(0.1, network.parameters()), paddle.nn.MSELoss())
     model.fit(cls(data, batch_sampler=sampler_of(num_replicas=1)), epochs=2, verbose=0)
