@@ -23,13 +23,19 @@ from ._declared.rules import (
 from ._decollate import decollate_batch
 from ._errors import CollateError
 from ._protocols import CollateFn, DefaultCollateFn, for_paddle
+from ._rng import rng
 
 if TYPE_CHECKING:
     from ._loader.loader import DataLoader
     from ._sampler.sampler import LengthBatchSampler
+    from ._table.table import Table
 else:
     # These extend Paddle's classes, and importing this package must not import Paddle.
-    _LAZY = {"DataLoader": "._loader.loader", "LengthBatchSampler": "._sampler.sampler"}
+    _LAZY = {
+        "DataLoader": "._loader.loader",
+        "LengthBatchSampler": "._sampler.sampler",
+        "Table": "._table.table",
+    }
 
     def __getattr__(name: str) -> object:
         if name in _LAZY:
@@ -58,10 +64,12 @@ __all__ = [
     "Positions",
     "Segments",
     "Stack",
+    "Table",
     "Unsqueeze",
     "Using",
     "decollate_batch",
     "default_collate_fn",
     "default_convert_fn",
     "for_paddle",
+    "rng",
 ]

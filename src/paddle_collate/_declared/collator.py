@@ -22,6 +22,7 @@ from .._errors import (
     raised_on,
     renumber,
 )
+from .._kernels.gathered import Gathered
 from .._kinds import kind_of
 from .._stock_loader import for_stock_loader, is_stock_loader
 from .annotations import Annotation, unwrap
@@ -88,7 +89,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
             collated = _result_of(before, namespace) if before else unwrap(sample, {})
             Fit(by_class, namespace).check(self._root, collated)
         functions = any(isinstance(field, (Custom, Derived)) for field in self._fields.values())
-        self._makes_own_arrays = not (functions or types)  # the loader need not check
+        self._runs_user_code = bool(functions or types or before)
         self._before, self._skip_none = before, skip_none
         self._is_plain = not (before or skip_none or self._voters)
         options = {"before": before, "rules": rules, "types": types, "skip_none": skip_none}
@@ -124,7 +125,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         return mapped
 
     def _present(self, samples: Sequence[Any]) -> Sequence[int]:
-        if not self._skip_none:
+        if not self._skip_none or isinstance(samples, Gathered):
             return range(len(samples))
         kept = [position for position, sample in enumerate(samples) if sample is not None]
         if not kept:

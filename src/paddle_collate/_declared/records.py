@@ -32,6 +32,7 @@ from .._errors import (
     describe,
     place_under,
 )
+from .._kernels.gathered import Records
 from .._kinds import CONTAINERS, classes_of, kind_of
 from .fields import Added, Field, Layouts, Splitting
 from .padded import Masked
@@ -58,9 +59,11 @@ class Record(Field):
         return tuple(values.values()) if self.form == "tuple" else self.cls(**values)
 
     def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
-        cls = samples[0].__class__
-        plain = cls in (dict, tuple, list) and countOf(map(type, samples), cls) == len(samples)
-        if not plain:
+        gathered = samples if isinstance(samples, Records) else None
+        cls = samples[0].__class__ if gathered is None else gathered.cls
+        plain = cls in (dict, tuple, list) and gathered is None
+        plain = plain and countOf(map(type, samples), cls) == len(samples)
+        if not plain and gathered is None:
             _require_records(samples)
         values: dict[Any, Any] = {}
         for slot in self.schedule or self.slots:
@@ -73,7 +76,7 @@ class Record(Field):
                     ):
                         column = slot.read_own_masks(samples)
                 elif slot.optional or slot.omissible:
-                    column = list(map(slot.read, samples))
+                    column = slot.read_column(samples)
                 elif plain and slot.steps:
                     column = slot.read_path(samples)
                 elif plain and (cls is dict or key is not None):
@@ -130,9 +133,17 @@ class Undeclared(Field):
         if not self.ruled.slots:
             batch = mark_fields(collate(samples, self.types, self.depth))
             return list(batch) if batch.__class__ is Fields else batch
-        dicts = _same_containers(samples)
-        done = self.ruled.collate_slots(dicts, layouts)
-        fields = collate_dicts(dicts, self.types, self.depth, done)
+        if isinstance(samples, Records) and samples.cls is dict:
+            done = self.ruled.collate_slots(samples, layouts)
+            fields = {
+                key: done[key] if key in done else collate(column, self.types, self.depth + 1)
+                for key, column in samples.columns.items()
+            }
+            samples = [{}]  # all that is still asked of them is their class
+        else:
+            dicts = _same_containers(samples)
+            done = self.ruled.collate_slots(dicts, layouts)
+            fields = collate_dicts(dicts, self.types, self.depth, done)
         for name, value in fields.items():
             if value.__class__ is not np.ndarray and name not in done:
                 fields[name] = mark_fields(value)
@@ -167,6 +178,8 @@ class Each(Field):
     field: Field
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        if isinstance(samples, Records) and samples.cls is dict and self.form == "dict":
+            return self._record(dict(samples.columns)).collate_slots(samples, layouts)
         dicts = _same_containers(samples)
         if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
             problem = f"{describe(samples[0])}, but the field is declared as a {self.form}"

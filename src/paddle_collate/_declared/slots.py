@@ -10,6 +10,7 @@ from types import BuiltinMethodType, MethodType
 from typing import Any
 
 from .._errors import CollateError, CollateKeyError, brief, mixed_kinds, odd_and_usual
+from .._kernels.gathered import Gathered, Records
 from .._kinds import kind_of
 from .fields import Default, Field, Kept, Layouts, Result
 
@@ -69,13 +70,30 @@ class Slot:
                     return value
         return value
 
-    def read_all(self, samples: Sequence[Any]) -> list[Any]:
-        column = list(map(self.read, samples))
-        if any(value is ABSENT for value in column):
+    def read_column(self, samples: Sequence[Any]) -> Sequence[Any]:
+        """What `read` gives for each sample."""
+        if isinstance(samples, Records):
+            column: Sequence[Any] | None = samples.columns.get(
+                self.position if samples.cls is tuple else self.key
+            )
+            if column is not None:
+                return column
+            column = samples
+            for step in self.steps:
+                column = column.columns.get(step) if isinstance(column, Records) else None
+            if column is not None and column is not samples:
+                return column
+            if samples.cls is dict and not self.steps:
+                return [ABSENT] * len(samples)
+        return list(map(self.read, samples))
+
+    def read_all(self, samples: Sequence[Any]) -> Sequence[Any]:
+        column = self.read_column(samples)
+        if not isinstance(column, Gathered) and any(value is ABSENT for value in column):
             raise self.missing(column) from None
         return column
 
-    def read_path(self, samples: Sequence[Any]) -> list[Any]:
+    def read_path(self, samples: Sequence[Any]) -> Sequence[Any]:
         """`read_all`, a step at a time while the way leads through plain dicts."""
         column = list(samples)
         for step in self.steps:
@@ -87,24 +105,34 @@ class Slot:
                 return self.read_all(samples)
         return self.read_all(samples) if any(map(contains, samples, repeat(self.key))) else column
 
-    def read_present(self, samples: Sequence[Any]) -> list[Any]:
+    def read_present(self, samples: Sequence[Any]) -> Sequence[Any]:
         """Leaves out what is absent or None, for `read_all` to complain of."""
-        if countOf(map(type, samples), dict) == len(samples) and not self.steps:
+        values: Sequence[Any]
+        if (
+            samples.__class__ is list
+            and countOf(map(type, samples), dict) == len(samples)
+            and not self.steps
+        ):
             values = list(map(dict[Any, Any].get, samples, repeat(self.key)))
-        else:
-            values = list(map(self.read, samples))
+        elif isinstance(values := self.read_column(samples), Gathered):
+            return values
         return [value for value in values if value is not None and value is not ABSENT]
 
-    def read_own_masks(self, samples: Sequence[Any]) -> list[Any]:
+    def read_own_masks(self, samples: Sequence[Any]) -> Sequence[Any]:
         """Those of a mask's name, by name alone."""
         if not isinstance(self.name, str):
             return []
+        if isinstance(samples, Records) and samples.cls in (dict, tuple):
+            own: Sequence[Any] = samples.columns.get(self.name, [])
+            return own
         column = [_part(sample, self.name, None) for sample in samples]
         return [None if value is ABSENT else value for value in column]
 
     def collate_optional(self, column: Sequence[Any], layouts: Layouts) -> Any:
         """ABSENT if the field may be, and every sample leaves it out."""
-        if self.field.reads_samples:
+        if isinstance(column, Gathered):
+            vacant = absent = [False]
+        elif self.field.reads_samples:
             vacant = absent = [value is ABSENT for value in column]
             # A list, and the default, have their own place for None.
             if self.optional or not isinstance(self.field, (Kept, Default)):

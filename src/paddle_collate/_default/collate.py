@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._containers import field_names, is_tuple, parts_of, rebuild
+from .._containers import build_record, field_names, is_tuple, parts_of, rebuild
 from .._errors import (
     MAX_DEPTH,
     CollateError,
@@ -23,6 +23,7 @@ from .._errors import (
     renumber,
     too_deep,
 )
+from .._kernels.gathered import Gathered, Ragged, Records
 from .._kernels.numbers import PACKED, pack_column, pack_table
 from .._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
 from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
@@ -33,7 +34,9 @@ TypeRules = Mapping[type, Callable[[list[Any]], Any]]
 _WIDE = 8
 
 
-def as_samples(batch: Any) -> list[Any]:
+def as_samples(batch: Any) -> Sequence[Any]:
+    if isinstance(batch, Gathered):
+        return batch
     if kind_of(batch) in ("text", "mapping") or not hasattr(batch, "__iter__"):
         raise CollateTypeError(f"the batch {describe(batch)}", "Pass a list of samples.")
     samples = list(batch)
@@ -44,6 +47,9 @@ def as_samples(batch: Any) -> list[Any]:
 
 def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
     """Collate one field. Samples of one common class take the short way."""
+    if isinstance(samples, Gathered) and not types:
+        batch = _collate_gathered(samples, depth)
+        return collate(samples.samples(), None, depth) if batch is None else batch
     cls = samples[0].__class__
     if types:
         if (rule := rule_for(samples, types)) is not None:
@@ -77,6 +83,19 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
     if kind == "sequence":
         return _collate_sequences([list(sample) for sample in samples], types, depth)
     return like_samples(samples, collate_dicts(as_dicts(samples), types, depth))
+
+
+def _collate_gathered(samples: Gathered, depth: int) -> Any:
+    """None if there is no short way. A failure is not explained: that is done by sample."""
+    if isinstance(samples, Records):
+        fields = {key: collate(column, None, depth + 1) for key, column in samples.columns.items()}
+        if samples.cls is tuple:
+            return list(fields.values())
+        return fields if samples.cls is dict else build_record(samples.cls, fields)
+    batch = samples.stacked(None)
+    if batch is not None and isinstance(samples, Ragged) and samples.form == "python":
+        return list(batch.T.copy())  # lists are collated by position
+    return batch
 
 
 def rule_for(samples: Sequence[Any], types: TypeRules) -> Callable[[list[Any]], Any] | None:

@@ -13,6 +13,7 @@ from .._devices import Tensor, paddle
 from .._errors import CollateTypeError
 from .._memory import Array, DType, empty
 from .casts import unrepresentable
+from .gathered import Ragged
 from .numbers import pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .ragged import aligned_operands, first_entry_class
@@ -24,6 +25,8 @@ _LARGE_SAMPLE = 2048
 
 def concat(samples: Sequence[Any], axis: int, dtype: DType | None) -> tuple[Any, list[int]]:
     """The joined samples, and the boundaries between them: one more than there are samples."""
+    if isinstance(samples, Ragged) and not axis and (values := samples.values(dtype)) is not None:
+        return values, list(accumulate(samples.lengths, initial=0))
     first = samples[0]
     cls = first.__class__
     if countOf(map(type, samples), cls) == len(samples):

@@ -28,6 +28,7 @@ from .._memory import LARGE, Array, DType, empty, may_allocate
 from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
 from .extents import Extent, filler, is_zero, masks_by_length, place, row_masks
+from .gathered import Ragged
 from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
 from .pad_tensors import pad_tensors
@@ -62,6 +63,8 @@ class Padder:
     def pad(
         self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
+        if isinstance(samples, Ragged) and (result := self._pad_ragged(samples, dtype, floors)):
+            return result
         cls = samples[0].__class__
         uniform = countOf(map(type, samples), cls) == len(samples)
         if uniform and self.axes in ((0,), (-1,)):
@@ -83,6 +86,8 @@ class Padder:
 
     def longest(self, samples: Sequence[Any]) -> list[int]:
         """On each padded axis. What is wrong with a sample is left for `pad` to say."""
+        if self.axes == (0,) and isinstance(samples, Ragged):
+            return [max(samples.lengths)]
         if self.axes == (0,) and classes_of(samples).issubset(ROWS):
             return [max(map(len, samples))]
         shapes = set(map(bounding_shape, samples))
@@ -167,6 +172,27 @@ class Padder:
         if size and pack_rows(rows, cls, dtype, sum(lengths), write):
             return out, Extent((0,), (size,), (lengths,), self.left)
         return None
+
+    def _pad_ragged(
+        self, rows: Ragged, declared: DType | None, floors: Floors
+    ) -> tuple[Array, Extent] | None:
+        if self.axes != (0,) or (values := rows.values(declared)) is None:
+            return None
+        lengths = rows.lengths
+        try:
+            size, cut = self._size(lengths, 0, floors)
+            out = self._filled((len(lengths), size, *values.shape[1:]), values.dtype)
+        except CollateError:
+            return None
+        if cut:
+            lengths = [min(length, size) for length in lengths]
+            # Each row is a part that stays and a part that is cut, or the other way round.
+            parts = [(kept, n - kept) for n, kept in zip(rows.lengths, lengths)]
+            order = slice(None, None, -1 if self.truncate == "left" else 1)
+            stays = np.tile([True, False][order], len(parts))
+            values = values[stays.repeat(np.array(parts)[:, order].ravel())]
+        out[row_masks(lengths, size, self.left)] = values
+        return out, Extent((0,), (size,), (lengths,), self.left)
 
     def _pad_arrays(
         self, arrays: Sequence[Array], declared: DType | None, floors: Floors

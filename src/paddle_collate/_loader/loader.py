@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from .._collate import default_collate_fn, default_convert_fn
+from .._declared.collator import Collator
 from .._devices import Place, paddle
 from . import checkpoint
 from .datasets import is_stream
-from .epoch import EpochIterator, Progress, run_epoch
+from .epoch import Epoch, EpochIterator, Progress
 from .executors import Feeds
 from .notes import warn
-from .options import Workers, check_arguments
+from .options import Options, Workers, check_arguments
 from .paddle_compat.delivery import dynamic_delivery, static_steps
 from .paddle_compat.private import profiled, without_autotuning
-from .paddle_compat.samplers import Samplers
+from .paddle_compat.samplers import Samplers, sample_sizes
 from .position import Position, Start
 from .randomness import sparing_globals
 from .sources.base import Restored, Source
 from .sources.indexed import IndexedSource
 from .sources.stream import StreamSource
-from .work import Job, Sharing
+from .stats import Stats
+from .work import Job, OnError, Sharing
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
 _StockLoader: Any = paddle().io.DataLoader
@@ -34,13 +38,37 @@ class _NoLengthError(ValueError, TypeError):
 
 
 class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
-    """A `paddle.io.DataLoader` that yields exactly what `collate_fn` returned.
+    """A `paddle.io.DataLoader` that yields exactly what `collate_fn` returned, and can resume.
 
-    It takes Paddle's arguments, and these:
+    >>> loader = DataLoader(range(5), batch_size=2, collate_fn=sum)
+    >>> list(loader), loader.stats.batches
+    ([1, 5, 4], 3)
 
     Args:
+        dataset: anything with `__getitem__` and `__len__`, or a stream with `__iter__`.
+        feed_list: in a static graph, the variables that a batch's arrays feed.
+        places: where Tensors land: the first of these. The current device by default.
+        return_list: in a static graph, False gives feed dicts, one per place.
+        batch_sampler: yields each batch's indices, in place of the next three arguments.
+        batch_size: the samples in a batch. With None, `collate_fn` gets single samples.
+        shuffle: each epoch has another order.
+        drop_last: leave out a last batch that is smaller.
+        collate_fn: turns a list of samples into a batch. `default_collate_fn` by default.
+        num_workers: how many load ahead. With 0, batches are loaded inside `next()`.
+        use_buffer_reader: has no effect.
+        reader_buffer_size: has no effect.
+        prefetch_factor: the batches that each worker has under way.
+        use_shared_memory: whether large arrays leave worker processes without a copy.
+        timeout: the seconds to wait for a worker's batch; 0 waits for ever.
+        worker_init_fn: each worker calls it with its number, when it starts.
+        persistent_workers: keep the workers from epoch to epoch.
         as_tensors: whether arrays become Tensors. By default they do only without a `collate_fn`.
         seed: fixes each epoch's order, and the random numbers drawn while a batch is loaded.
+        worker_type: "process", or "thread" for workers that share the dataset.
+        sharded: True if each worker's copy of a stream yields its own share; False to have one
+            worker read it all.
+        on_error: for a sample that raises: "raise", "skip" it, or "replace" it with another.
+        max_errors: the most samples that may be skipped or replaced in an epoch.
     """
 
     # Set by Paddle's constructor.
@@ -78,18 +106,22 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         *,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        worker_type: Literal["process", "thread"] = "process",
         sharded: bool | None = None,
+        on_error: OnError = "raise",
+        max_errors: int = 100,
     ) -> None:
-        check_arguments(feed_list, num_workers, collate_fn, sharded)
-        self._is_stream = is_stream(dataset, batch_sampler)
-        if self._is_stream and shuffle:
-            raise ValueError("a stream cannot be shuffled by the loader, but got shuffle=True")
-        if sharded is not None and not self._is_stream:
-            raise ValueError("sharded= is for streams, but this dataset is read by index")
-        self._shuffle = shuffle
-        self._sharded = sharded
-        self._as_tensors = collate_fn is None if as_tensors is None else as_tensors
-        self._persistent = persistent_workers
+        check_arguments(feed_list, num_workers, collate_fn)
+        self._options = Options(
+            is_stream=is_stream(dataset, batch_sampler),
+            shuffle=shuffle,
+            persistent=persistent_workers,
+            as_tensors=collate_fn is None if as_tensors is None else as_tensors,
+            worker_type=worker_type,
+            sharded=sharded,
+            on_error=on_error,
+            max_errors=max_errors,
+        )
         self._progress = Progress(Position(Start(None if seed is None else operator.index(seed))))
         self._restored: Restored | None = None
         self._feeds = Feeds()
@@ -116,29 +148,44 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self.reader_buffer_size = reader_buffer_size
         self._source()  # which checks the sampler against the dataset
         if timeout and not num_workers:
-            warn("timeout has no effect without workers. To have one, pass num_workers=1.")
+            warn(UserWarning("timeout has no effect without workers. For one, pass num_workers=1."))
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
-        if self._is_stream:
+        if self._options.is_stream:
             raise _NoLengthError("a loader of an IterableDataset has no length")
         return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[_BatchT_co]:
         """Begin the next epoch, or go on with the one that `load_state_dict` restored."""
-        source, static = self._source(), not paddle().in_dynamic_mode()
+        began, source, static = time.perf_counter(), self._source(), not paddle().in_dynamic_mode()
         opening = source.open(self._progress.position, self._restored, self._rank())
-        self._progress, self._restored = Progress(opening.position), None
-        job, place = self._job(opening.sharing), self.places[0]
-        deliver = None if static else dynamic_delivery(self._as_tensors, place, job.own_batches)
+        progress = self._progress = Progress(opening.position)
+        self._restored = None
+        job, place, as_tensors = (
+            self._job(opening.sharing),
+            self.places[0],
+            self._options.as_tensors,
+        )
+        epoch = Epoch(
+            job=job,
+            source=source,
+            progress=progress,
+            replicas=getattr(self.batch_sampler, "nranks", paddle().distributed.get_world_size()),
+            deliver=None if static else dynamic_delivery(as_tensors, place, job.own_batches),
+        )
         lease = self._feeds.take(job, opening.workers, place)
-        give_back = functools.partial(self._feeds.give_back, lease)
-        batches = run_epoch(source, opening, lease.feed, self._progress, deliver, give_back)
+        batches = epoch.run(opening, lease.feed, functools.partial(self._feeds.give_back, lease))
         next(batches)  # workers start now, not at the first batch
         if static:
             names = None if self.return_list else [variable.name for variable in self.feed_list]
-            batches = static_steps(batches, self._as_tensors, len(self.places), names)
-        return EpochIterator(profiled(batches.__next__, self.dataset), self)
+            batches = static_steps(batches, as_tensors, len(self.places), names)
+        return EpochIterator(profiled(batches.__next__, self.dataset), self, progress.stats, began)
+
+    @property
+    def stats(self) -> Stats:
+        """For the latest epoch: `batches`, `waited` and `elapsed` seconds, and `failed` indices."""
+        return self._progress.stats
 
     def __call__(self) -> Iterator[_BatchT_co]:
         """The same as `iter(loader)`."""
@@ -158,8 +205,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         source = self._source()
         position = checkpoint.load(state_dict, source.settings())
         restored = sparing_globals(functools.partial(source.restore, position))
+        if restored.split:
+            self._options = dataclasses.replace(self._options, sharded=True)
         self._progress, self._restored = Progress(position), restored
-        self._sharded = restored.split or self._sharded
 
     # These read the attributes anew each time, since Paddle lets users set them.
 
@@ -169,28 +217,46 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             depth=self.prefetch_factor,
             timeout=self.timeout,
             shared_memory=self.use_shared_memory,
-            persistent=self._persistent,
+            persistent=self._options.persistent,
+            threads=self._options.worker_type == "thread",
+            fixed_turns=self.worker_init_fn is not None
+            and self._progress.position.start.seed is None,
         )
-        if self._is_stream:
+        if self._options.is_stream:
             settings = {"batch_size": self.batch_size, "drop_last": self.drop_last}
-            return StreamSource(self.dataset, settings, self._sharded, workers)
+            return StreamSource(self.dataset, settings, self._options.sharded, workers)
         sampler, batched = self.batch_sampler, self.batch_sampler is not None
         if not batched:
-            sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._shuffle)
-        return IndexedSource(self.dataset, Samplers(sampler), batched, workers)
+            sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._options.shuffle)
+        return IndexedSource(
+            self.dataset,
+            Samplers(sampler, self.dataset, self._options.on_error == "replace"),
+            batched,
+            workers,
+        )
 
     def _job(self, sharing: Sharing | None) -> Job:
         batched, collate = self.batch_sampler is not None, self.collate_fn
         if collate is None:
             collate = default_collate_fn if batched else default_convert_fn
-        declared = getattr(collate, "_makes_own_arrays", False) is True and not self._as_tensors
+        is_default = collate is default_collate_fn
+        declared = type(collate).__call__ is vars(Collator)["__call__"]  # a subclass may differ
+        alone = is_default or (declared and not vars(collate)["_runs_user_code"])
         return Job(
             dataset=self.dataset,
             collate=collate,
             worker_init_fn=self.worker_init_fn,
             batched=batched,
             seeded=self._progress.position.start.seed is not None,
-            own_batches=declared or collate is default_collate_fn,
+            takes_columns=is_default or declared,
+            collates_alone=alone,
+            # A Collator's lists keep the dataset's arrays, which Tensors must not share.
+            own_batches=is_default or (alone and not self._options.as_tensors),
+            on_error=self._options.on_error,
+            max_errors=self._options.max_errors,
+            sample_sizes=sample_sizes(self.batch_sampler)
+            if self._options.on_error == "replace"
+            else None,
             sharing=sharing,
             batch_size=self.batch_size or 1,
             drop_last=self.drop_last,

@@ -9,6 +9,14 @@ USER_ERRORS = (Exception, GeneratorExit)
 _PACKAGE = __name__.partition(".")[0]
 
 
+class BadSampleWarning(UserWarning):
+    """`on_error` has skipped or replaced the sample at `index`."""
+
+    def __init__(self, message: str, index: object = None, cause: str = "") -> None:
+        super().__init__(message)
+        self.index, self.cause = index, cause
+
+
 def noted(error: BaseException, where: str) -> BaseException:
     """`error` with a note, or in its place one that cannot pass for the epoch's end."""
     if isinstance(error, (StopIteration, GeneratorExit)):
@@ -19,9 +27,9 @@ def noted(error: BaseException, where: str) -> BaseException:
     return error
 
 
-def warn(message: str) -> None:
+def warn(warning: Warning) -> None:
     """Warn at the user's line, however deep in this package the call is."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)

@@ -9,6 +9,8 @@ from paddle.io import TensorDataset
 from paddle_collate._types import Numeric
 from typing_extensions import Never, TypedDict, TypeVar, Unpack
 
+from paddle_collate._loader.stats import Stats
+
 _SampleT = TypeVar("_SampleT")
 _BatchT_co = TypeVar("_BatchT_co", covariant=True, default=Any)
 _SampleT_co = TypeVar("_SampleT_co", covariant=True)
@@ -46,7 +48,10 @@ class _Options(TypedDict, total=False, closed=True):
     worker_init_fn: Callable[[int], object] | None
     persistent_workers: bool
     seed: int | None
+    worker_type: Literal["process", "thread"]
     sharded: bool | None
+    on_error: Literal["raise", "skip", "replace"]
+    max_errors: int
 
 class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     # with a function, the batch is what it returns
@@ -315,7 +320,10 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         *,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        worker_type: Literal["process", "thread"] = "process",
         sharded: bool | None = None,
+        on_error: Literal["raise", "skip", "replace"] = "raise",
+        max_errors: int = 100,
     ) -> None: ...
 
     # a misspelt argument, which only this overload takes
@@ -342,11 +350,16 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         persistent_workers: bool = False,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        worker_type: Literal["process", "thread"] = "process",
         sharded: bool | None = None,
+        on_error: Literal["raise", "skip", "replace"] = "raise",
+        max_errors: int = 100,
         **unknown: _NoSuchArgument[None],
     ) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
     def __call__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+    @property
+    def stats(self) -> Stats: ...
     def state_dict(self) -> dict[str, Any]: ...
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None: ...

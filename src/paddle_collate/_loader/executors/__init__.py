@@ -12,6 +12,7 @@ from ..work import Assignment, Job, Outcome, Task
 from .inline import Inline
 from .processes.pool import Processes
 from .scheduler import Scheduler
+from .threads import Threads
 
 
 class Feed(Protocol):
@@ -47,7 +48,8 @@ class Feeds:
             return idle
         if not workers.count:
             return Lease(Inline(job, place), purpose)
-        return Lease(Scheduler(Processes(job, workers, place), workers), purpose)
+        executor = Threads(job, workers) if workers.threads else Processes(job, workers, place)
+        return Lease(Scheduler(executor, workers), purpose)
 
     def give_back(self, lease: Lease) -> None:
         self._idle[:] = [lease]

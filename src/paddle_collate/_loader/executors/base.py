@@ -23,7 +23,7 @@ class Ticket:
     worker: int
     # Once it is completed: gives the outcome or raises the worker's error, and its size in bytes.
     outcome: Callable[[], Outcome] | None = None
-    size: int = 0
+    size: Callable[[], int] = int
 
 
 class Executor(Protocol):

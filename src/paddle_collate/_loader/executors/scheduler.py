@@ -1,4 +1,4 @@
-"""Handing tasks to workers ahead of the loop, and taking their outcomes in order."""
+"""Handing tasks to free workers ahead of the loop, and taking their outcomes in order."""
 
 from __future__ import annotations
 
@@ -9,47 +9,109 @@ from ..options import Workers
 from ..work import Assignment, Outcome, Task
 from .base import Executor, Ticket, patience
 
+# How far the others may go on while the loop waits for a late batch.
+AHEAD_BYTES = 256 << 20
+AHEAD_BATCHES_PER_WORKER = 32
+
 
 class Scheduler:
+    """The window holds the tasks that were submitted and not yet taken.
+
+    It starts at `depth` tasks a worker. It grows while the oldest is late and a worker is idle,
+    and then stays as large, so that the loop has batches in hand when the next one is late.
+    """
+
+    _tasks: Iterator[Task]
+    _failure: Exception | None
+
     def __init__(self, executor: Executor, options: Workers) -> None:
         self._executor = executor
         self._options = options
+        self._least = options.count * options.depth
 
     def begin(self, assignment: Assignment, tasks: Iterator[Task]) -> None:
+        options = self._options
+        self._forget()
         self._tasks = tasks
-        self._failure: Exception | None = None
-        self._window: deque[Ticket] = deque()
+        self._loads = [0] * options.count
         self._submitted = 0
+        self._limit = self._reach = self._least
+        # A stream is not read further ahead: after a `break`, it would have lost that much more.
+        if not assignment.marks:
+            self._reach = max(self._least, options.count * AHEAD_BATCHES_PER_WORKER)
+        self._most = self._reach
         self._executor.begin(assignment)
-        self._fill()
+        # A stream that the user holds stays as it is until a batch is asked for.
+        if not (assignment.marks and options.share_dataset):
+            self._fill(self._limit, options.depth)
 
     def take(self) -> tuple[Task, Outcome] | None:
         """The next task in order with its outcome, or None at the end."""
-        if not self._window:
-            if self._failure:
-                raise self._failure
-            return None
-        ticket = self._window[0]
-        waits = patience(self._options.timeout, ticket)
-        while ticket.outcome is None:
-            self._executor.completed(next(waits))
-        self._window.popleft()
-        self._fill()
+        window, options = self._window, self._options
+        if not window:
+            self._fill(self._limit, options.depth)
+            if not window:
+                if self._failure:
+                    raise self._failure
+                return None
+        # When a sampler draws from the generators that the step uses must not depend on timing.
+        while (
+            options.draw_steadily and len(window) + len(self._drawn) < self._reach and self._draw()
+        ):
+            pass
+        ticket = window[0]
+        self._collect(0)
+        if ticket.outcome is None:
+            waits = patience(options.timeout, ticket)
+            while ticket.outcome is None:
+                self._run_ahead()
+                self._collect(next(waits))
+        window.popleft()
+        self._fill(self._limit, options.depth)
         return ticket.task, ticket.outcome()
 
-    def _fill(self) -> None:
-        count = self._options.count
-        while len(self._window) < count * self._options.depth:
-            try:
-                task = next(self._tasks, None)
-            except Exception as error:  # the sampler's; the batches before it come first
-                self._failure, task = error, None
-            if task is None:
+    def _collect(self, seconds: float) -> None:
+        if not seconds and self._limit == self._least and not self._options.threads:
+            return  # which saves a system call; the loads need not be up to date
+        for ticket in self._executor.completed(seconds):
+            self._loads[ticket.worker] -= 1
+            if ticket is not self._window[0] and self._reach > self._least:
+                self._measure(ticket)
+
+    def _run_ahead(self) -> None:
+        if 0 in self._loads and len(self._window) < self._most:
+            self._fill(self._most, 1)
+            self._limit = max(self._limit, min(len(self._window), self._most))
+
+    def _measure(self, ticket: Ticket) -> None:
+        """Every batch in the window counts as the largest that has had to wait in it."""
+        self._most = min(self._most, max(AHEAD_BYTES // max(ticket.size(), 1), self._least))
+        self._limit = min(self._limit, self._most)
+
+    def _fill(self, limit: int, depth: int) -> None:
+        loads, window = self._loads, self._window
+        while len(window) < limit and (self._drawn or self._draw()):
+            least = min(loads)
+            if least >= depth and len(window) >= self._least:
                 return
-            ticket = Ticket(task, self._submitted % count if task.worker is None else task.worker)
+            task = self._drawn.popleft()
+            worker = task.worker
+            if worker is None:
+                fixed = self._options.fixed_turns
+                worker = self._submitted % len(loads) if fixed else loads.index(least)
+            loads[worker] += 1
             self._submitted += 1
-            self._window.append(ticket)
-            self._executor.submit(ticket)
+            window.append(Ticket(task, worker))
+            self._executor.submit(window[-1])
+
+    def _draw(self) -> bool:
+        try:
+            task = next(self._tasks, None)
+        except Exception as error:  # the sampler's; the batches before it come first
+            self._failure, task = error, None
+        if task:
+            self._drawn.append(task)
+        return task is not None
 
     def end(self) -> None:
         self._forget()
@@ -60,4 +122,6 @@ class Scheduler:
         self._executor.close(grace)
 
     def _forget(self) -> None:
-        self._tasks, self._window, self._failure = iter(()), deque(), None
+        self._tasks, self._failure = iter(()), None
+        self._drawn: deque[Task] = deque()
+        self._window: deque[Ticket] = deque()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._devices import paddle
 from ..._sampler.sampler import LengthBatchSampler
@@ -27,8 +28,12 @@ class BatchSampler(Protocol):
 class Samplers:
     """A batch sampler, and the sampler inside it if it has one."""
 
-    def __init__(self, batch_sampler: BatchSampler) -> None:
-        io = paddle().io
+    def __init__(self, batch_sampler: BatchSampler, dataset: Sized, replacing: bool) -> None:
+        io, sizes = paddle().io, sample_sizes(batch_sampler)
+        if sizes is not None and has_length(dataset) and len(sizes) != len(dataset):
+            raise ValueError(
+                f"the sampler has {len(sizes)} lengths, but the dataset has {len(dataset)} samples"
+            )
         self.batch_sampler = batch_sampler
         inner: Any = getattr(batch_sampler, "sampler", None)
         self.both: tuple[Any, Any] = (batch_sampler, inner)
@@ -46,6 +51,10 @@ class Samplers:
             self.kind = "distributed"
         elif getattr(type(batch_sampler), "__iter__", None) is LengthBatchSampler.__iter__:
             self.kind = "lengths"
+        # A sample may be replaced by any other only if the sampler is known to give them all.
+        whole = self.kind == "lengths" or (self.kind == "plain" and inner.data_source is dataset)
+        whole = whole or (self.kind == "distributed" and vars(batch_sampler)["dataset"] is dataset)
+        self.with_spares = replacing and not whole
         # Paddle's own samplers draw all their random numbers for the first batch.
         self.draws_once = self.kind != "custom" or (
             stock and inner.__class__.__module__.startswith("paddle.")
@@ -64,14 +73,6 @@ class Samplers:
         }
         plain = {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
         return {**plain, **vars(sampler)["_settings"]} if self.kind == "lengths" else plain
-
-    def check(self, dataset: Sized) -> None:
-        if isinstance(self.batch_sampler, LengthBatchSampler) and has_length(dataset):
-            count = len(vars(self.batch_sampler)["_sizes"])
-            if count != len(dataset):
-                raise ValueError(
-                    f"the sampler has {count} lengths, but the dataset has {len(dataset)} samples"
-                )
 
     def slices(self) -> Iterator[range]:
         """Where a plain sampler cuts its indices."""
@@ -92,6 +93,10 @@ class Samplers:
                     sampler.epoch = saved.epoch
             if saved.state is not None:
                 sampler.load_state_dict(copy.deepcopy(saved.state))
+
+
+def sample_sizes(batch_sampler: object) -> NDArray[np.float64] | None:
+    return vars(batch_sampler)["_sizes"] if isinstance(batch_sampler, LengthBatchSampler) else None
 
 
 def _save(sampler: object) -> SamplerState:

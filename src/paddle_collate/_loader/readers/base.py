@@ -30,6 +30,7 @@ class Reader:
             seat.kind == "process" and (job.seeded or not (job.worker_init_fn or job.sharing))
         )
         self._held = self._find_generators()
+        self._runs_user_code = True
         own = job.own_batches or seat.kind == "process"
         self._collate_fn = job.collate if own else owning(job.collate)
 
@@ -54,7 +55,7 @@ class Reader:
         outer = loading.randomness, destination.place  # a dataset may use a loader of its own
         destination.place = self._place
         try:
-            if self._borrows:
+            if self._borrows and self._runs_user_code:
                 return self._held.sparing(functools.partial(self._load, task))
             return self._load(task)
         finally:
@@ -91,7 +92,7 @@ class Reader:
         try:
             return Outcome(self._collate_fn(samples[:] if self._job.batched else samples[0]))
         except NothingLeftError:
-            return Outcome(empty=True)
+            return Outcome(empty=True, vanished=True)
         except USER_ERRORS as error:
             if isinstance(error, CollateError) and self._job.batched and indices is not None:
                 locate(error, samples, indices)

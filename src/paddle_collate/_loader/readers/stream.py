@@ -63,7 +63,7 @@ class StreamReader(Reader):
             indices if self._seat.workers == 1 else None,  # a position in a share is no index
             lambda: f"indices {first} to {indices[-1]} of {whose}",
         )
-        return Outcome(outcome.batch, outcome.empty, step, warning)
+        return Outcome(outcome.batch, outcome.empty, step, warning, (), outcome.vanished)
 
     def _open(self) -> Resumed:
         worker, assignment = self._seat.worker, self._assignment

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sized
 
 from ..checkpoint import Settings
@@ -16,7 +17,6 @@ from .base import Opening, Restored, with_key
 
 class IndexedSource:
     def __init__(self, dataset: Sized, samplers: Samplers, batched: bool, workers: Workers) -> None:
-        samplers.check(dataset)
         self._dataset = dataset
         self._samplers = samplers
         self._batched = batched
@@ -44,7 +44,10 @@ class IndexedSource:
             recipe, tasks = order.begin(self._samplers, start, previous)
             position = Position(with_key(start._replace(recipe=recipe), self._workers))
         assignment = Assignment(position.start.key or 0, rank, position.batches)
-        return Opening(position, tasks, assignment, self._workers)
+        draws = self._samplers.kind == "custom" and position.start.seed is None
+        workers = dataclasses.replace(self._workers, draw_steadily=draws)
+        return Opening(position, tasks, assignment, workers)
 
     def advance(self, position: Position, task: Task, outcome: Outcome) -> Position:
-        return Position(position.start, task.number + 1, task.checksum)
+        errors = position.errors + len(outcome.failed)
+        return Position(position.start, task.number + 1, task.checksum, (), 0, errors)

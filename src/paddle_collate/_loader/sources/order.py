@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 from collections.abc import Iterator, Sized
 from itertools import chain, count, islice
@@ -20,6 +21,7 @@ from ..work import Task
 
 # Fewer batches than this may match those of another order by chance.
 _CONVINCING = 8
+_SPARES, _SPARE_BATCHES = 128, 16
 _END: Any = object()
 
 
@@ -96,16 +98,33 @@ def _replay(
 def _draw(samplers: Samplers, start: Start, saved: GlobalStates) -> Iterator[Task]:
     """Without a seed, the order comes from the `saved` generators, or else from the user's."""
     seed = None if start.seed is None else derive(start.seed, start.epoch, "order")
-    if samplers.kind != "plain":
-        return _sampled(samplers, seed, saved)
+    tasks = (
+        _sliced(samplers, seed, saved)
+        if samplers.kind == "plain"
+        else _sampled(samplers, seed, saved)
+    )
+    return _with_spares(tasks) if samplers.with_spares else tasks
+
+
+def _sliced(samplers: Samplers, seed: int | None, saved: GlobalStates) -> Iterator[Task]:
+    """What the stock sampler yields, without a Python step per index."""
     if not samplers.shuffled:
         return map(Task, count(), samplers.slices())
     saved.restore()
     # RandomState, because NumPy promises to keep its stream.
     generator: Any = np.random if seed is None else np.random.RandomState(seed >> 21)
-    order = generator.permutation(len(samplers.both[1]))
-    parts = (order[part.start : part.stop].tolist() for part in samplers.slices())
-    return map(Task, count(), parts)
+    # A slice of this gives Python's ints, and is an array at no cost.
+    order = array.array("q", generator.permutation(len(samplers.both[1])).astype("q").tobytes())
+    return map(Task, count(), (order[part.start : part.stop] for part in samplers.slices()))
+
+
+def _with_spares(tasks: Iterator[Task]) -> Iterator[Task]:
+    """Each task with indices of the batches before it, or at the start of those after it."""
+    first = list(islice(tasks, _SPARE_BATCHES))
+    spares = collections.deque((index for task in first for index in task.indices), _SPARES)
+    for task in chain(first, tasks):
+        yield task._replace(spares=tuple(spares))
+        spares += task.indices
 
 
 def _sampled(samplers: Samplers, seed: int | None, saved: GlobalStates) -> Iterator[Task]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing.connection
 import os
@@ -18,6 +19,7 @@ from ...._memory import Array
 from ...options import Workers
 from ...work import Assignment, Job, Outcome, Seat
 from ..base import GRACE_SECONDS, Ticket, patience, timed_out
+from ..threads import between_batches
 from .blocks import SharedBlock
 from .failures import Failure
 from .worker import Worker
@@ -43,6 +45,11 @@ class Processes:
                 if self.completed(seconds):
                     break
         count = self._options.count
+        with between_batches() if len(self._workers) < count else contextlib.nullcontext():
+            self._start(count, assignment)
+        self._wait = _waiter(self._workers)
+
+    def _start(self, count: int, assignment: Assignment) -> None:
         for number in range(count):
             if number == len(self._workers):
                 seat, spare = (
@@ -51,7 +58,6 @@ class Processes:
                 )
                 self._workers.append(Worker(self._job, seat, self._options, spare))
             self._workers[number].assign(assignment)
-        self._wait = _waiter(self._workers)
 
     def submit(self, ticket: Ticket) -> None:
         self._workers[ticket.worker].submit(ticket)
@@ -77,7 +83,7 @@ class Processes:
                 raise timed_out(self._options.timeout, worker.tickets[0]) from None
             raise
         ticket = worker.tickets.popleft()
-        ticket.size = sum(map(len, received))
+        ticket.size = sum(map(len, received)).__index__
         ticket.outcome = functools.partial(_unpack, received, self._place)
         return ticket
 

@@ -20,9 +20,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...._memory import LARGE, Array, Block, Pool
+from ...._pickling import dumps
 from ...work import Assignment, Task
 from .blocks import SharedBlock, allocate, mapped_count
-from .pickling import dumps
 
 _BLOCKS_PER_BATCH = 32  # bounds the descriptors in flight
 _MAX_MAPPED = 4096  # a process may have only so many mappings; beyond this, batches are copied

@@ -27,7 +27,7 @@ from . import blocks
 from .blocks import SharedBlock
 from .child import Birth, serve
 from .inheritance import file_offsets, find_thread_pools
-from .pickling import dump_job
+from .spawning import dump_job
 from .transport import Pipe, Receiver, Request
 
 # What a pipe surely takes without blocking, and what it charges for each message.

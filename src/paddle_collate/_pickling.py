@@ -6,18 +6,14 @@ import copyreg
 import io
 import pickle
 from collections.abc import Callable
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
 
-from ...._devices import Tensor, paddle
-from ...._errors import brief
-from ...._kernels.casts import NUMBER_KINDS
-from ...._memory import Array, empty
-from ...._paddle import is_bfloat16, is_sparse, to_array, wrap
-from ...reachable import attributes_of
-from ...work import Job
+from ._devices import Tensor, paddle
+from ._kernels.casts import NUMBER_KINDS
+from ._memory import Array, empty
+from ._paddle import is_bfloat16, is_sparse, to_array, wrap
 
 
 def _reduce_array(array: Any) -> Any:
@@ -57,48 +53,28 @@ def _rebuild_sparse(parts: list[Tensor], shape: list[int], stop_gradient: bool) 
 REDUCERS: dict[Any, Any] = {np.ndarray: _reduce_array, paddle().Tensor: _reduce_tensor}
 
 
-def dumps(value: object, in_band: Callable[[pickle.PickleBuffer], bool]) -> memoryview:
+def dumps(
+    value: object,
+    in_band: Callable[[pickle.PickleBuffer], bool],
+    reducers: dict[Any, Any] = REDUCERS,
+) -> memoryview:
     """`in_band` sees each buffer, and says whether the pickle has to hold its bytes."""
     file = io.BytesIO()
     pickler = pickle.Pickler(file, 5, buffer_callback=in_band)
-    pickler.dispatch_table = copyreg.dispatch_table | REDUCERS
+    pickler.dispatch_table = copyreg.dispatch_table | reducers
     pickler.dump(value)
     return file.getbuffer()
 
 
-def dump_job(job: Job) -> bytes:
-    """Works only while a process is being spawned, the one time that its locks allow it."""
-    try:
-        return _for_spawning(job)
-    except Exception as error:
-        parts = {
-            "the dataset": job.dataset,
-            "collate_fn": job.collate,
-            "worker_init_fn": job.worker_init_fn,
-        }
-        name = _unpicklable(parts) or "the dataset"
-        attribute = _unpicklable(attributes_of(parts[name]))
-        what = f"the attribute {brief(attribute)} of {name}" if attribute else name
-        raise TypeError(
-            f"{what} cannot be pickled ({error}), and workers that are not forked need that. "
-            "Define classes and functions at a module's top level, and open files and "
-            'connections on first use. Or pass worker_type="thread" or num_workers=0, or '
-            'call multiprocessing.set_start_method("fork").'
-        ) from error
+def dumps_whole(value: object) -> memoryview:
+    """Raises for a Tensor that would lose its graph or its device."""
+    return dumps(value, lambda _: True, _WITHOUT_LOSS)
 
 
-def _unpicklable(parts: dict[str, Any]) -> str | None:
-    for name, part in parts.items():
-        try:
-            _for_spawning(part)
-        except Exception:
-            return name
-    return None
+def _reduce_plain_tensor(tensor: Tensor) -> Any:
+    if not tensor.stop_gradient or not tensor.place.is_cpu_place():
+        raise pickle.PicklingError("the Tensor is in a graph or on a device")
+    return _reduce_tensor(tensor)
 
 
-def _for_spawning(value: object) -> bytes:
-    file = io.BytesIO()
-    pickler: Any = ForkingPickler(file, 5)
-    pickler.dispatch_table.update(REDUCERS)
-    pickler.dump(value)
-    return file.getvalue()
+_WITHOUT_LOSS: dict[Any, Any] = {paddle().Tensor: _reduce_plain_tensor}
