@@ -1,5 +1,9 @@
+import functools
+
 import pytest
 from hypothesis import settings
+
+from paddle_collate import DataLoader
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
 settings.load_profile("seeded")
@@ -12,3 +16,9 @@ def check_types():
     from checkers import CHECKERS, check
 
     return lambda *paths: [check(name, *paths) for name in CHECKERS]
+
+
+@pytest.fixture(params=["process", "thread"])
+def new_loader(request):
+    """DataLoader, with each type of worker."""
+    return functools.partial(DataLoader, worker_type=request.param)

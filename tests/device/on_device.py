@@ -15,7 +15,9 @@ from support import Made
 launch = ctypes.CDLL(f"{os.environ['CUSTOM_DEVICE_ROOT']}/libsim.so").sim_launch
 launch.argtypes = [ctypes.c_void_p, ctypes.c_double]
 SIM = paddle.CustomPlace("Sim", 0)
-WORKERS = pytest.mark.parametrize("options", [{}, {"num_workers": 2}])
+WORKERS = pytest.mark.parametrize(
+    "options", [{}, {"num_workers": 2}, {"num_workers": 2, "worker_type": "thread"}]
+)
 
 
 class Batch(TypedDict):

@@ -61,13 +61,15 @@ def received_before(error_class, loader, match=None):
 @WORKERS
 @pytest.mark.parametrize("where", ["dataset", "stream", "collate"])
 @pytest.mark.parametrize("error", ERRORS)
-def test_an_exception_comes_at_the_for_line_after_the_earlier_batches(workers, where, error):
+def test_an_exception_comes_at_the_for_line_after_the_earlier_batches(
+    new_loader, workers, where, error
+):
     error = error()
     act = failing_at(45, lambda: throw(error))
     dataset = {"dataset": Made(99, act), "stream": Stream(lambda: map(act, range(99)))}.get(where)
     collate = act if where == "collate" else None
     workers = min(workers, 1) if where == "stream" else workers
-    loader = DataLoader(
+    loader = new_loader(
         range(99) if collate else dataset, batch_size=2, collate_fn=collate, num_workers=workers
     )
     received, caught = received_before(type(error), loader)
@@ -85,36 +87,38 @@ def test_an_exception_of_a_local_class_is_still_readable():
 
 
 @WORKERS
-def test_an_iterator_that_failed_does_not_report_a_normal_end(workers):
+def test_an_iterator_that_failed_does_not_report_a_normal_end(new_loader, workers):
     data = Made(99, failing_at(50, lambda: throw(OSError("cannot read threads/50.json"))))
-    batches = iter(DataLoader(data, num_workers=workers))
+    batches = iter(new_loader(data, num_workers=workers))
     received_before(OSError, batches)
     received_before(RuntimeError, batches, "ended in an error")
 
 
-def test_a_failing_init_function():
+def test_a_failing_init_function(
+    new_loader,
+):
     init = failing_at(1, lambda: throw(OSError("no device")))
-    loader = DataLoader(range(9), num_workers=2, worker_init_fn=init)
+    loader = new_loader(range(9), num_workers=2, worker_init_fn=init)
     assert received_before(OSError, loader, "no device")[0] == [0]
 
 
 @WORKERS
-def test_a_failing_sampler(workers):
+def test_a_failing_sampler(new_loader, workers):
     class Sampler:
         def __iter__(self):
             yield from ([0], [1])
             raise LookupError
 
-    loader = DataLoader(range(9), batch_sampler=Sampler(), num_workers=workers)
+    loader = new_loader(range(9), batch_sampler=Sampler(), num_workers=workers)
     assert received_before(LookupError, loader)[0] == [0, 1]
 
 
 @WORKERS
 @pytest.mark.parametrize("collate", [None, lambda samples: default_collate_fn(samples[::-1])])
-def test_a_collate_error_gives_the_dataset_index(workers, collate):
+def test_a_collate_error_gives_the_dataset_index(new_loader, workers, collate):
     data = Made(100, lambda i: {"x": np.ones(3 if i == 73 else 2)})
     options = {"batch_size": 10, "shuffle": True, "collate_fn": collate, "num_workers": workers}
-    error = refusal(list, DataLoader(data, **options))
+    error = refusal(list, new_loader(data, **options))
     assert (error.path, error.index) == (("x",), 73) and "dataset index 73" in str(error)
 
 
@@ -122,18 +126,18 @@ def test_a_collate_error_gives_the_dataset_index(workers, collate):
 @pytest.mark.parametrize("seed", [None, 1])
 @pytest.mark.parametrize("bad", [1, 200])
 @pytest.mark.parametrize("stop", [StopIteration, GeneratorExit])
-def test_nothing_passes_for_the_epochs_end(workers, seed, bad, stop):
+def test_nothing_passes_for_the_epochs_end(new_loader, workers, seed, bad, stop):
     data = Made(300, failing_at(bad, lambda: throw(stop())))
-    loader = DataLoader(data, num_workers=workers, seed=seed)
+    loader = new_loader(data, num_workers=workers, seed=seed)
     received_before(RuntimeError, loader, f"{stop.__name__} .* index {bad}")
 
 
 @WORKERS
-def test_nor_does_it_in_a_stream_or_a_collate_function(workers):
+def test_nor_does_it_in_a_stream_or_a_collate_function(new_loader, workers):
     act = failing_at(5, lambda: throw(GeneratorExit()))
-    loader = DataLoader(Stream(lambda: map(act, range(9))), num_workers=min(workers, 1))
+    loader = new_loader(Stream(lambda: map(act, range(9))), num_workers=min(workers, 1))
     received_before(RuntimeError, loader, "GeneratorExit .* index 5")
-    loader = DataLoader(range(9), collate_fn=act, num_workers=workers)
+    loader = new_loader(range(9), collate_fn=act, num_workers=workers)
     received_before(RuntimeError, loader, "GeneratorExit .* index 5")
 
 
@@ -189,10 +193,13 @@ def test_a_dead_worker_is_named_even_while_another_is_stuck(die, cause):
 
 
 @pytest.mark.parametrize("seed", [None, 1])
-def test_a_stuck_sample_times_out(seed):
-    data = Made(9, failing_at(2, lambda: time.sleep(999)))
-    loader = DataLoader(data, num_workers=2, timeout=1, seed=seed)
+def test_a_stuck_sample_times_out(new_loader, seed):
+    release = threading.Event()
+    data = Made(9, failing_at(2, release.wait))
+    loader = new_loader(data, num_workers=2, timeout=1, seed=seed)
     assert received_before(TimeoutError, loader, "timeout=1 .* index 2")[0] == [0, 1]
+    release.set()
+    eventually(lambda: not any("DataLoader" in thread.name for thread in threading.enumerate()))
 
 
 @linux_only
@@ -224,7 +231,7 @@ STUCK = """
                 time.sleep(999)
             return np.zeros(100_000)
 
-    kept = list(DataLoader(Data(), num_workers=int(sys.argv[1])))
+    kept = list(DataLoader(Data(), num_workers=int(sys.argv[1]), worker_type=sys.argv[2]))
 """
 
 
@@ -236,11 +243,12 @@ def is_gone(pid):
 
 
 @linux_only
+@pytest.mark.parametrize("kind", ["process", "thread"])
 @pytest.mark.parametrize(("workers", "sign"), [(0, "SIGINT"), (2, "SIGINT"), (2, "SIGKILL")])
-def test_ctrl_c_or_a_killed_parent_leaves_nothing(workers, sign, tmp_path):
+def test_ctrl_c_or_a_killed_parent_leaves_nothing(workers, sign, kind, tmp_path):
     files = set(os.listdir("/dev/shm"))
     with subprocess.Popen(
-        [*script(tmp_path, STUCK), str(workers)],
+        [*script(tmp_path, STUCK), str(workers), kind],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,

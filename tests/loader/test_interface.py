@@ -75,20 +75,20 @@ def test_batches_are_the_stock_loaders(workers, drop_last):
 
 
 @WORKERS
-def test_samplers_tensor_datasets_and_unbatched_loading(workers):
+def test_samplers_tensor_datasets_and_unbatched_loading(new_loader, workers):
     data = paddle.io.TensorDataset([paddle.arange(6), paddle.arange(12).reshape([2, 6]).T])
-    loader = DataLoader(data, batch_sampler=[[5, 0], np.array([3])], num_workers=workers)
+    loader = new_loader(data, batch_sampler=[[5, 0], np.array([3])], num_workers=workers)
     assert [[t.tolist() for t in batch] for batch in loader] == [
         [[5, 0], [[5, 11], [0, 6]]],
         [[3], [[3, 9]]],
     ]
-    loader = DataLoader([(np.ones(1, "f4"), "a", 3)], batch_size=None, num_workers=workers)
+    loader = new_loader([(np.ones(1, "f4"), "a", 3)], batch_size=None, num_workers=workers)
     assert_same(list(loader), [[paddle.ones([1]), "a", 3]])
-    assert list(DataLoader([1, 2], batch_size=None, collate_fn=str, num_workers=workers)) == [
+    assert list(new_loader([1, 2], batch_size=None, collate_fn=str, num_workers=workers)) == [
         "1",
         "2",
     ]
-    assert list(DataLoader([], num_workers=workers)) == []
+    assert list(new_loader([], num_workers=workers)) == []
 
 
 @WORKERS
@@ -130,16 +130,16 @@ def test_a_batch_arrives_as_it_was_returned(options, size):
 
 
 @WORKERS
-def test_as_tensors(workers):
+def test_as_tensors(new_loader, workers):
     data = [np.array([50000], np.uint16)]
     options = {"num_workers": workers, "places": "cpu"}
-    (batch,) = DataLoader(data, **options)
+    (batch,) = new_loader(data, **options)
     assert batch.astype("float32").tolist() == [[50000]]
-    assert_same(list(DataLoader(data, as_tensors=False, **options)), [np.array(data)])
-    loader = DataLoader([1], collate_fn=lambda b: Pair(np.array(b), b), as_tensors=True, **options)
+    assert_same(list(new_loader(data, as_tensors=False, **options)), [np.array(data)])
+    loader = new_loader([1], collate_fn=lambda b: Pair(np.array(b), b), as_tensors=True, **options)
     assert_same(list(loader), [Pair(paddle.to_tensor([1]), [1])])
     for value in (np.array(["a"]), np.ma.ones(1), np.array([2**63], np.uint64)):
-        error = refusal(list, DataLoader([{"x": value}], **options))
+        error = refusal(list, new_loader([{"x": value}], **options))
         assert error.path == ("x",) and "as_tensors=False" in str(error)
 
 
@@ -155,12 +155,12 @@ def test_one_array_in_two_fields_gives_independent_tensors(workers):
 
 
 @WORKERS
-def test_a_batch_of_nothing_but_none_is_skipped(workers):
+def test_a_batch_of_nothing_but_none_is_skipped(new_loader, workers):
     collator = Collator(Annotated[paddle.Tensor, Pad()], skip_none=True)
     data = [[1], None, None, None, [2], [3]]
     for dataset in (data, Stream(lambda: data)):
         options = {"num_workers": workers if dataset is data else 0, "batch_size": 2}
-        assert flat(DataLoader(dataset, collate_fn=collator, **options)) == [[1], [2], [3]]
+        assert flat(new_loader(dataset, collate_fn=collator, **options)) == [[1], [2], [3]]
 
 
 def test_a_worker_loads_ahead_and_stays_within_prefetch_factor():
@@ -206,13 +206,13 @@ def test_the_callers_contexts_hold_for_every_batch():
 
 @pytest.mark.parametrize("length", [8, 8192, 100_000])
 @WORKERS
-def test_overlapping_views_give_independent_tensors(workers, length):
+def test_overlapping_views_give_independent_tensors(new_loader, workers, length):
     def shift(samples):
         tokens = default_collate_fn(samples)
         return tokens[:, :-1], tokens[:, 1:]
 
     data = [np.arange(length + 1)]
-    ((ids, labels),) = DataLoader(data, collate_fn=shift, as_tensors=True, num_workers=workers)
+    ((ids, labels),) = new_loader(data, collate_fn=shift, as_tensors=True, num_workers=workers)
     labels[:] = -100
     assert ids.tolist() == [list(range(length))]
 
@@ -226,6 +226,9 @@ def test_overlapping_views_give_independent_tensors(workers, length):
         ([], {"collate_fn": 3}, TypeError, "collate_fn"),
         ([], {"sharded": "yes"}, TypeError, "sharded"),
         ([], {"sharded": True}, ValueError, "for streams"),
+        ([], {"worker_type": "fiber"}, ValueError, "worker_type"),
+        ([], {"on_error": "ignore"}, ValueError, "on_error"),
+        ([], {"max_errors": -1}, ValueError, "max_errors"),
     ],
 )
 def test_wrong_arguments(arguments, options, error, words):
@@ -272,6 +275,7 @@ def test_start_methods(method, tmp_path):
             multiprocessing.set_start_method("{method}")
             data = Data()
             loader = DataLoader(data, batch_size=3, num_workers=2, persistent_workers=True,
+                                worker_init_fn=abs,
                                 collate_fn=Collator(tuple[paddle.Tensor, list[int]]))
             for _ in range(2):
                 rows, workers = zip(*loader)

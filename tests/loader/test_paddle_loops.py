@@ -90,6 +90,15 @@ RANKS = """
         first = next(iter(loader()))[0]
         return [type(loader._dataloader) is DataLoader, first._local_value().tolist()]
 
+    def replaced():
+        class Spoilt(Draws):
+            def __getitem__(self, index):
+                return index // (index > 3)
+
+        data = Spoilt()
+        sampler = DistributedBatchSampler(data, batch_size=2)
+        return [len(batch) for batch in DataLoader(data, batch_sampler=sampler, on_error="replace")]
+
     def counted():
         # Each step adds up over the ranks, so one with more steps would wait for ever.
         sampler = LengthBatchSampler([1 + i % 9 for i in range(101)], budget=30)
@@ -103,6 +112,7 @@ RANKS = """
     dist.init_parallel_env()
     np.random.seed(0)
     report = {
+        "replaced": replaced(),
         "counted": counted(),
         "stock": epochs(paddle.io.DataLoader),
         "seeded": epochs(DataLoader, seed=0),
@@ -155,6 +165,7 @@ def test_two_ranks(tmp_path):
             assert [batch[0] for batch in rank[name]] == [batch[0] for batch in rank["stock"]]
         numbers = np.concatenate([batch[1] for rank in ranks for batch in rank[name]])
         assert len(np.unique(numbers)) == numbers.size
+    assert ranks[0]["replaced"] == ranks[1]["replaced"] == [2] * 5 + [1]
     assert ranks[0]["counted"] == ranks[1]["counted"] == [1] * 101
     assert ranks[0]["weights"] == ranks[1]["weights"]
     assert ranks[0]["weights"][0] != new_model().parameters()[0].numpy().ravel().tolist()

@@ -157,6 +157,8 @@ class Wrapped(paddle.io.IterableDataset):
         (True, {}),
         (False, {"num_workers": 2}),
         (False, {"num_workers": 2, "persistent_workers": True}),
+        (False, {"num_workers": 2, "worker_type": "thread"}),
+        (True, {"num_workers": 1, "worker_type": "thread"}),
         (True, {"num_workers": 1, "persistent_workers": True}),
     ],
 )

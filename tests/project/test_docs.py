@@ -49,7 +49,11 @@ def test_examples(example, expected, capsys):
         "_decollate",
         "_declared.collator",
         "_declared.rules",
+        "_loader.loader",
         "_protocols",
+        "_rng",
+        "_sampler.sampler",
+        "_table.table",
     ],
 )
 def test_docstrings(module):

@@ -31,7 +31,7 @@ def test_numpy_batches_need_neither_paddle_nor_rich(tmp_path):
 
 
 def test_imports_run_one_way():
-    layers = ["_kernels", "_declared", "_sampler", "_loader", "_cli"]
+    layers = ["_kernels", "_declared", "_sampler", "_table", "_loader", "_cli"]
     graph = {}
     for path in SOURCE.rglob("*.py"):
         parts = path.relative_to(SOURCE).with_suffix("").parts

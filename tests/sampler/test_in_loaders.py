@@ -71,9 +71,7 @@ def test_in_the_stock_loader(workers):
 def test_in_model_fit(cls):
     seen, network = [], paddle.nn.Linear(1, 1)
     data = Made(200, lambda i: seen.append(i) or (np.float32([i / 200]), np.float32([1])))
-    model = paddle.Model(
-        network, *(paddle.static.InputSpec([None, 1], name=name) for name in "xy")
-    )
+    model = paddle.Model(network, *(paddle.static.InputSpec([None, 1], name=name) for name in "xy"))
     model.prepare(paddle.optimizer.SGD(0.1, network.parameters()), paddle.nn.MSELoss())
     model.fit(cls(data, batch_sampler=sampler_of(num_replicas=1)), epochs=2, verbose=0)
     assert sorted(seen) == sorted([*range(200)] * 2) and seen[:200] != seen[200:]

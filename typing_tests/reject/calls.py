@@ -16,6 +16,7 @@ from paddle_collate import (
     DefaultCollateFn,
     Mask,
     Pad,
+    Table,
     Unsqueeze,
     Using,
     decollate_batch,
@@ -85,3 +86,8 @@ Collator(Batch, sample=s.Row, before=total)  # type: ignore[arg-type]  # pyright
 Pad(to=2, truncate="middle")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
 Computed("ids", "mask")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
 Unsqueeze("0")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
+
+of_ints_by_column = Table.from_samples(s.ints)
+DataLoader(of_ints_by_column, collate_fn=of_rows)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+Table(s.rows)  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+DataLoader(s.ints, on_error="ignore")  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]

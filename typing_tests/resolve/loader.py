@@ -10,7 +10,7 @@ from paddle import Tensor
 from paddle.io import Dataset, IterableDataset, TensorDataset
 from typing_extensions import assert_type
 
-from paddle_collate import DataLoader, LengthBatchSampler, default_collate_fn
+from paddle_collate import DataLoader, LengthBatchSampler, default_collate_fn, rng
 from typing_tests import samples as s
 from typing_tests.runtime import check
 
@@ -106,3 +106,10 @@ check(
     assert_type(next(iter(DataLoader(s.ints, batch_sampler=sampler, collate_fn=total))), int), int
 )
 paddle.io.DataLoader(Numbers(), batch_sampler=LengthBatchSampler(np.ones((4, 2)), batch_size=2))
+
+# threads, errors, stats and random numbers
+threaded = DataLoader(s.ints, num_workers=1, worker_type="thread", on_error="skip", max_errors=3)
+check(assert_type(threaded.stats.batches, int), int)
+check(assert_type(threaded.stats.waited, float), float)
+check(assert_type(threaded.stats.failed, list[Any]), list[Any])
+check(assert_type(rng(), np.random.Generator), np.random.Generator)
