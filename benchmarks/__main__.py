@@ -4,13 +4,16 @@ import argparse
 import re
 from pathlib import Path
 
-from . import chart, collate, command, declared, loader, ragged, rules, scaling, training
+from . import chart, collate, command, declared, feeding, loader, ragged, rules, scaling, training
 
 DOCS = Path(__file__).parent.parent / "docs"
 SUITES = {
     "training": training.table,
     "quality": ragged.quality,
     "planning": ragged.planning,
+    "loading": feeding.loading_alone,
+    "stalls": feeding.stalls,
+    "memory": feeding.memory,
     "collate": collate.collate,
     "decollate": collate.decollate,
     "padding": declared.padding,
@@ -18,7 +21,6 @@ SUITES = {
     "regular": declared.regular,
     "two_workers": loader.two_workers,
     "no_workers": loader.no_workers,
-    "jpeg": loader.jpeg,
     "restart": loader.restart,
     "seeding": loader.seeding,
     "scaling": scaling.table,

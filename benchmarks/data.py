@@ -1,6 +1,9 @@
 """Synthetic samples, and the functions that a careful user would write by hand."""
 
+import io
+
 import numpy as np
+from PIL import Image
 
 rng = np.random.default_rng(0)
 
@@ -49,3 +52,10 @@ def pad_images_loop(images, multiple):
     for i, image in enumerate(images):
         out[i, :, : image.shape[1], : image.shape[2]] = image
     return out
+
+
+def jpegs(count):
+    files = [io.BytesIO() for _ in range(count)]
+    for file in files:
+        Image.fromarray(pixels(56, 56, 3)).resize((224, 224)).save(file, "JPEG", quality=90)
+    return [file.getvalue() for file in files]

@@ -71,3 +71,8 @@ class Table:
         total = ["**Geometric mean**", *[""] * len(self.columns), *means]
         lines = [f"| {' | '.join(head)} |", "|---" + "|--:" * (len(head) - 1) + "|"]
         return "\n".join([*lines, *map(self._line, self.rows), f"| {' | '.join(total)} |"])
+
+
+def drain(loader):
+    for _ in loader:
+        pass

@@ -25,8 +25,7 @@ from paddle_collate import (
 
 from .collate import converted
 from .data import floats, pad_loop, rng
-from .harness import duration, race
-from .loader import drain
+from .harness import drain, duration, race
 from .steps import Cycled
 
 SIZES = (2, 48, 480)

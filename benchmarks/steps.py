@@ -1,9 +1,13 @@
 """What the training workloads share."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
 import paddle
+import spdl.dataloader
+
+logging.getLogger("spdl").setLevel(logging.WARNING)
 
 
 class Workload(NamedTuple):
@@ -20,6 +24,24 @@ class Cycled(paddle.io.Dataset):
 
     def __len__(self):
         return self.length
+
+
+class Spdl:
+    """A task per batch, which is SPDL's fastest use. No workers means one thread."""
+
+    def __init__(self, dataset, size, workers, collate):
+        starts = range(0, len(dataset), size)
+        self.tasks = [range(start, min(start + size, len(dataset))) for start in starts]
+        self.dataset, self.threads, self.collate = dataset, max(workers, 1), collate
+
+    def __iter__(self):
+        options = {"num_threads": self.threads, "output_order": "input"}
+        return iter(spdl.dataloader.DataLoader(self.tasks, preprocessor=self.load, **options))
+
+    def load(self, indices):
+        if hasattr(self.dataset, "__getitems__"):
+            return self.collate(self.dataset.__getitems__(list(indices)))
+        return self.collate([self.dataset[i] for i in indices])
 
 
 def listed(samples):

@@ -2,13 +2,19 @@
 
 import gc
 
-from . import ragged
+from . import feeding, ragged
 from .harness import Table, race
 
 WORKLOADS = {
     "sentences, a transformer": ragged.text,
     "speech-like frames": ragged.speech,
     "detection-like images": ragged.detection,
+    "`TensorDataset`, a small network": feeding.tensors,
+    "8 workers, uneven samples": feeding.uneven,
+    "32 workers, samples wait on I/O": feeding.waiting_on_io,
+    "a plain dataset class, no workers": feeding.rows,
+    "the same, a step that releases the GIL": feeding.heavy_step,
+    "JPEG decoding, 2 workers": feeding.decoding,
 }
 
 
