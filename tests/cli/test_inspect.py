@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from paddle_collate import Collator
 from paddle_collate._cli.main import main
 from paddle_collate._cli.reading import surveys
 from paddle_collate._cli.survey import Survey
@@ -74,6 +75,25 @@ DATASETS = """
     words = Made(9, str)
     sentences = Made(9, lambda i: ["a"] * (1 + i % 3))
     hashes = Made(9, lambda i: {"x": np.array([2**60 + 1] * i)})
+    def photo(i):
+        image = np.full((3, 8, 8), 0.5, "f4")
+        image = {10: image * np.nan, 20: image[:1], 30: image.astype("u1")}.get(i, image)
+        boxes = np.ones((1 + i % 4, 5 if i == 40 else 4))
+        corners = [[0, 0, 1, 1]] * 2 + [[0, 0.5, 1]] * (i == 50) + [[0, 0.5, 1, 1]] * (i % 3)
+        weight = -np.inf if i == 60 else 1 if i == 61 else 0.5
+        age = float(i) if i % 4 else np.nan
+        return {"image": image, "boxes": boxes, "corners": corners, "weight": weight, "age": age}
+
+    photos = Made(100, photo)
+    choices = Made(9, lambda i: {"x": [[1] * (1 + i % 3), [2]], "y": 2**60 + 1 if i else 0.5})
+    long_tail = Made(5000, lambda i: [1] * (1 + i % 7 + 200 * (i % 50 == 0)))
+
+    def scaled(key):
+        width, index = key
+        return np.full(width, 1 / (index != 7))
+
+    sampler = [[(width, i), (width, i + 1)] for width in (2, 3) for i in range(0, 8, 2)]
+    loader = paddle.io.DataLoader(Made(8, scaled), batch_sampler=sampler)
     exits = Made(9, lambda i: sys.exit(0) if i == 5 else i)
 """
 
@@ -100,8 +120,8 @@ def inspect(tmp_path, monkeypatch, capfd):
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_ragged_fields_are_described_and_are_no_failure(inspect, workers):
     rows = [line.split() for line in inspect("data:ragged", "--workers", workers).out.splitlines()]
-    assert ["['ids']", "list", "int64", "(1..3,)", "33%"] in rows
-    assert ["['image']", "ndarray", "float32", "(2,", "3)"] in rows
+    assert ["['ids']", "list", "int64", "(1..3,)", "1", "to", "1", "33%", "14%"] in rows
+    assert ["['image']", "ndarray", "float32", "(2,", "3)", "0", "to", "0"] in rows
     assert ["['s']", "str,", "None", "1", "(1.6%)"] in rows
 
 
@@ -111,8 +131,37 @@ def test_odd_samples_are_listed_by_index(inspect):
     assert found.keys() == {"0", "3", "1500", "1501", "1700", "1800", "1999"}
     assert found["0"] == "the sample also has 'extra'"
     assert found["3"] == r"raises OSError: [bold]broken\x1b[2J"
-    assert found["1999"] == "['image'] is numbers of rank 1, but in most it is numbers of rank 2"
+    assert "1999: ['image'] is numbers of rank 1, but in most it is numbers of rank 2" in report
     assert "1,000 samples" in inspect("data:odd", "--limit", "1000", status=1).out
+
+
+def test_bad_values_dtypes_and_sizes_are_listed_and_not_declared(inspect):
+    report = inspect("data:photos", status=1).out
+    assert dict(re.findall(r"^ind\w+ (.*?): (.*)", report, re.MULTILINE)) == {
+        "10": "['image'] holds NaN",
+        "20": "['image'] has size 1 on axis 0, but in most it has 3",
+        "30": "['image'] has dtype uint8, but in most it has float32",
+        "40": "['boxes'] has size 5 on axis 1, but in most it has 4",
+        "50": "['corners'] has inner lists of several sizes on axis 1, but in most it has 4",
+        "60": "['weight'] holds infinity",
+    }
+    assert re.search(r"'age'.* 1 to 99 +25 \(25.0%\)", report)
+    source, module = inspect("data:photos", "--declare", status=1).out, {}
+    assert "image: Tensor\n" in source and "boxes: Annotated[Tensor, Pad()]" in source
+    assert "image: NDArray[np.float32]" in source and "corners: list[list[float]]" in source
+    exec(source, module)
+    good = [sys.modules["data"].photos[i] for i in range(100) if i % 10]
+    assert Collator(module["Batch"], sample=module["Sample"])(good)["corners"].shape == [90, 4, 4]
+
+
+def test_padding_by_length(inspect):
+    padding, by_length = map(int, re.findall(r"(\d+)%", inspect("data:long_tail").out))
+    assert padding > 90 and by_length <= 5
+
+
+def test_a_loader_is_read_by_its_samplers_indices(inspect):
+    report = inspect("data:loader", status=1).out
+    assert "indices (2, 7), (3, 7): raises ZeroDivisionError" in report and "16 samples" in report
 
 
 def test_streams(inspect):
@@ -155,18 +204,17 @@ DECLARED = {
     "words": 9,
     "sentences": 9,
     "hashes": 1,
+    "choices": 2,
 }
 
 
 @pytest.mark.parametrize("name", DECLARED)
 def test_the_declaration_collates_its_dataset(inspect, name):
-    from paddle_collate import Collator
-
     module = {}
     exec(inspect(f"data:{name}", "--declare").out, module)
     dataset = getattr(sys.modules["data"], name)
     samples = [dataset[i] for i in range(9)]
-    collator = Collator(module["Batch"])
+    collator = Collator(module["Batch"], sample=module["Sample"])
     assert len(collator(samples)) == DECLARED[name]
     for sample in samples:
         collator([sample])

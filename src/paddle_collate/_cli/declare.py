@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from .._errors import brief
 from .._kernels.casts import promote
 from .._paddle import TENSOR_DTYPES, tensor_dtype
-from .findings import odd_traits, usual_keys, usual_trait
+from .findings import usual_dtypes, usual_keys, usual_trait, varying_axes
 from .survey import FieldSurvey
 
 _IMPORTS = (
@@ -20,82 +21,104 @@ _IMPORTS = (
     ("paddle", ("Tensor",)),
     ("paddle_collate", ("From", "Pad", "Stack")),
 )
-_BUILTINS = frozenset({"str", "bytes", "int", "float", "bool", "None"})
+_NUMBERS = frozenset({"int", "float", "bool"})
+_BUILTINS = _NUMBERS | {"str", "bytes", "None"}
+_HEADER = '"""For Collator(Batch, sample=Sample). Add Mask() or Lengths() for padded fields."""'
 
 
 def declaration(root: FieldSurvey) -> str:
     writer = _Writer()
-    root_type = writer.annotation(root, "Batch", is_sample=True)
-    if root_type != "Batch":
-        writer.definitions.append(f"Batch = {root_type}")
-    body = "\n\n\n".join(writer.definitions)
+    for name, write in (("Sample", writer.sample), ("Batch", writer.batch)):
+        if (form := write(root, name)) != name:
+            writer.definitions.append(f"{name} = {form}")
+        writer.used.append(form)
     words = set(re.findall(r"\w+", " ".join(writer.used)))
     lines = [
         f"from {module} import {', '.join(used)}"
         for module, names in _IMPORTS
         if (used := [name for name in names if name in words])
     ]
-    header = '"""A batch for paddle_collate.Collator. Add Mask() or Lengths() for padded fields."""'
-    return "\n\n".join(filter(None, [header, "\n".join(lines)])) + f"\n\n\n{body}\n"
+    if "np" in words:
+        lines.insert(
+            bool(lines and "typing import" in lines[0] and "numpy" not in lines[0]),
+            "import numpy as np",
+        )
+    body = "\n\n\n".join(writer.definitions)
+    return "\n\n".join(filter(None, [_HEADER, "\n".join(lines)])) + f"\n\n\n{body}\n"
 
 
 class _Writer:
+    """Samples that were reported as odd have no say."""
+
     def __init__(self) -> None:
         self.definitions: list[str] = []
         self.used: list[str] = []  # the code written so far, without the keys
-        self._classes = 0
+        self._classes = Counter[str]()
 
-    def annotation(
-        self, field: FieldSurvey, name: str | None = None, is_sample: bool = False, key: str = ""
-    ) -> str:
-        """`key` is the code of a From() rule, if the field needs one."""
-        form, rule = self._form(field, name, is_sample)
-        rules = ", ".join(filter(None, [key, rule]))
-        self.used += [form, rule, "From" * bool(key), "Annotated" * bool(rules)]
+    def sample(self, field: FieldSurvey, name: str | None = None) -> str:
+        usual, types = usual_trait(field), _usual_types(field)
+        if usual is None or usual.group == "object":
+            return "list[Any]" if types == {"list"} else "Any"
+        parts = {key: field.children.get(key, FieldSurvey()) for key in _keys(field)}
+        if usual.group == "fields" and types == {"dict"}:
+            if not all(key.__class__ is str and key for key in parts):
+                return "dict[Any, Any]"
+            entries = {key: self.sample(part) for key, part in parts.items()}
+            return self._typed_dict(name or self._new_name("SamplePart"), entries, "")
+        if usual.group == "positions" and types == {"tuple"}:
+            return f"tuple[{', '.join(map(self.sample, parts.values()))}]"
+        if usual.group == "numbers":
+            forms = {_numbers_as_given(field, cls, usual.detail) for cls in types}
+            return "Any" if "Any" in forms else " | ".join(sorted(forms))
+        if usual.group == "list" and types == {"list"}:
+            return f"list[{_union(field.entry_types)}]"
+        return _union(types)
+
+    def batch(self, field: FieldSurvey, name: str | None = None, source: str = "") -> str:
+        """`source` is the code of a From() rule, if the field needs one."""
+        form, rule = self._form(field, name)
+        rules = ", ".join(filter(None, [source, rule]))
+        self.used += [form, rule, "From" * bool(source), "Annotated" * bool(rules)]
         return f"Annotated[{form}, {rules}]" if rules else form
 
-    def _form(self, field: FieldSurvey, name: str | None, is_sample: bool) -> tuple[str, str]:
-        usual = usual_trait(field)
-        odd = [trait for trait, _ in odd_traits(field, is_sample)]
+    def _form(self, field: FieldSurvey, name: str | None) -> tuple[str, str]:
+        usual, types = usual_trait(field), _usual_types(field)
         if usual is None:
-            return "list[list[Any]]" if set(field.types) == {"list"} else "list[Any]", ""
-        if is_sample:  # odd samples are reported; skip_none drops those that are None
-            odd = [trait for trait in odd if trait and trait.group == usual.group]
-        if usual.group == "fields" and all(not t or t.group == "fields" for t in odd):
-            return self._typed_dict(field, name), ""
-        if usual.group == "positions" and (is_sample or not odd):
-            parts = [
-                self.annotation(field.children.get(i, FieldSurvey())) for i in usual_keys(usual)
-            ]
+            return "list[list[Any]]" if types == {"list"} else "list[Any]", ""
+        if usual.group == "fields":
+            return self._record(field, name or self._new_name("Part")), ""
+        if usual.group == "positions":
+            parts = [self.batch(field.children.get(i, FieldSurvey())) for i in usual_keys(usual)]
             return f"tuple[{', '.join(parts)}]", ""
-        if usual.group == "numbers" and not odd and "object" not in field.dtypes:
-            return _array(field, usual.detail)
-        if usual.group == "list" and set(field.types) == {"list"}:
+        if usual.group == "numbers" and (array := _array(field, usual.detail)):
+            return array
+        if usual.group == "list" and types == {"list"}:
             return f"list[list[{_union(field.entry_types)}]]", ""
-        return f"list[{_union(set(field.types))}]", ""
+        return f"list[{_union(types)}]", ""
 
-    def _typed_dict(self, field: FieldSurvey, name: str | None) -> str:
-        if name is None:
-            self._classes += 1
-            name = f"Part{self._classes}"
-        records = sum(
-            t.count for trait, t in field.traits.items() if not trait or trait.group == "fields"
-        )
+    def _record(self, field: FieldSurvey, name: str) -> str:
         entries: dict[str, str] = {}
-        notes = ""
+        notes, keys = "", _keys(field)
         for key, child in field.children.items():
-            if child.count < records:
+            if key not in keys:
                 notes += f"# Left out, since only some samples have it: {brief(key)}\n"
             elif isinstance(key, str) and key:  # pyright refuses an empty name
-                entries[str.__str__(key)] = self.annotation(child)
+                entries[str.__str__(key)] = self.batch(child)
             elif (literal := _literal(key)) is None:
                 notes += f"# Left out, since its key has no literal: {brief(key)}\n"
             else:
                 label = f"field_{literal}"
                 while label in field.children or label in entries:
                     label += "_"
-                entries[label] = self.annotation(child, key=f"From({literal})")
-        self.used.append("TypedDict")
+                entries[label] = self.batch(child, source=f"From({literal})")
+        return self._typed_dict(name, entries, notes)
+
+    def _new_name(self, stem: str) -> str:
+        self._classes[stem] += 1
+        return f"{stem}{self._classes[stem]}"
+
+    def _typed_dict(self, name: str, entries: dict[str, str], notes: str) -> str:
+        self.used += ["TypedDict", *(entries.values() if name.startswith("Sample") else ())]
         if entries and all(map(_is_plain_name, entries)):
             lines = [f"    {key}: {form}" for key, form in entries.items()]
             self.definitions.append("\n".join([f"{notes}class {name}(TypedDict):", *lines]))
@@ -106,17 +129,60 @@ class _Writer:
         return name
 
 
-def _array(field: FieldSurvey, rank: int) -> tuple[str, str]:
-    shapes = field.shapes[rank]
-    axes = tuple(axis for axis in range(rank) if shapes.least[axis] != shapes.most[axis])
-    if field.empty_lists.count and not axes:
-        axes = (0,)
+def _keys(field: FieldSurvey) -> dict[Any, None]:
+    """The usual ones, in the samples' order."""
+    keys = usual_keys(usual_trait(field))
+    return dict.fromkeys(key for key in field.children if key in keys)
+
+
+def _usual_types(field: FieldSurvey) -> set[str]:
+    usual = usual_trait(field)
+    groups = {usual.group, "none"} if usual and usual.group == "text" else {usual and usual.group}
+    return {name for name, group in field.groups if group in groups or group is None}
+
+
+def _numbers_as_given(field: FieldSurvey, cls: str, rank: int) -> str:
+    dtypes = usual_dtypes(field)
+    if cls == "ndarray":
+        names = sorted(
+            f"np.{name}" + "_" * (name == "bool")
+            for name in dtypes
+            if hasattr(np, name) or name == "bool"
+        )
+        return f"NDArray[{' | '.join(names) if names and 'object' not in dtypes else 'Any'}]"
+    if cls == "list" and field.entry_types <= (_NUMBERS if rank == 1 else {"list"}):
+        leaves = (
+            _union(field.entry_types) if rank == 1 else "int" if dtypes == {"int64"} else "float"
+        )
+        return (
+            "list[" * rank
+            + (leaves if dtypes <= {"int64", "float64", "bool"} else "Any")
+            + "]" * rank
+        )
+    if cls in dtypes and cls != "bool" and hasattr(np, cls):
+        return f"np.{cls}"
+    return cls if cls in _NUMBERS or cls == "Tensor" else "Any"
+
+
+def _array(field: FieldSurvey, rank: int) -> tuple[str, str] | None:
+    """None if no one array holds the numbers."""
+    names = usual_dtypes(field)
+    if "object" in names or "sparse" in names:
+        return None
+    dtypes: set[Any] = {np.dtype(name) for name in names - {"bfloat16"}}
+    dtype: Any = promote(dtypes) if dtypes else None
+    if (
+        dtype is not None
+        and dtype.kind in "fc"
+        and field.values.largest_int > 2 ** (np.finfo(dtype).nmant + 1)
+        and any(d.kind in "iu" for d in dtypes)
+    ):
+        return None
+    axes = varying_axes(field, rank)
     options = [f"axis={axes[0] if len(axes) == 1 else axes}"] if axes not in ((), (0,)) else []
-    dtypes: set[Any] = {np.dtype(name) for name in field.dtypes - {"bfloat16"}}
-    dtype = promote(dtypes) if dtypes else None
     fits = dtype is None or (tensor_dtype(dtype) is not None and dtype.name != "uint64")
     # Otherwise the dtype would depend on which samples meet in a batch.
-    if dtype in TENSOR_DTYPES and (len(field.dtypes) > 1 or field.empty_lists.count):
+    if dtype in TENSOR_DTYPES and (len(names) > 1 or field.empty_lists.count):
         options.append(f'dtype="{dtype}"')
     rule = f"{'Pad' if axes else 'Stack'}({', '.join(options)})" if axes or options else ""
     return ("Tensor" if fits and "MaskedArray" not in field.types else "NDArray[Any]"), rule
@@ -138,6 +204,10 @@ def _literal(key: Any) -> str | None:
 
 def _is_plain_name(key: str) -> bool:
     """Python normalises and mangles some names, and a field may not hide a type that follows."""
-    taken = {name for _, names in _IMPORTS for name in names} | _BUILTINS | {"list", "tuple"}
+    taken = (
+        {name for _, names in _IMPORTS for name in names}
+        | _BUILTINS
+        | {"list", "tuple", "dict", "np"}
+    )
     usable = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
-    return usable and not key.startswith(("_", "Part")) and key not in taken
+    return usable and not key.startswith(("_", "Part", "SamplePart")) and key not in taken

@@ -1,4 +1,4 @@
-"""Which samples are odd: those that differ from most others in keys, rank or kind."""
+"""Which samples are odd: those that differ from most others in keys, kind, dtype, size or value."""
 
 from __future__ import annotations
 
@@ -7,11 +7,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._errors import brief, format_path
-from .survey import FieldSurvey, Survey, Tally
+from .measures import UNEVEN
+from .survey import FieldSurvey, Survey
+from .tallies import Tallies, Tally
 from .traits import Trait
 
+_PYTHON = frozenset({"int", "float", "list", "tuple"})
 _NONE = Trait("none")
 _KEYS_NAMED = 5
+# What no more than this share of the samples have is rare.
+_RARE = 0.05
+# A size that is rare but takes more values than this is ragged, unless it is very rare.
+_ODD_SIZES, _VERY_RARE = 3, 0.01
 
 
 class Finding(NamedTuple):
@@ -64,10 +71,72 @@ def _odd(field: FieldSurvey, path: tuple[Any, ...]) -> Iterator[Finding]:
     for trait, tally in odd_traits(field, not path):
         assert usual
         yield Finding(f"{where} {_difference(trait, usual)}", tally)
+    if usual and usual.group == "numbers":
+        yield from _odd_numbers(field, usual.detail, where)
     keys = usual_keys(usual)
     for key, child in field.children.items():
         if key in keys:
             yield from _odd(child, (*path, key))
+
+
+def _minority(tallies: Tallies | None) -> tuple[Any, list[Any]]:
+    """What nearly all samples agree on, and what the others have; or else no others."""
+    if not tallies:
+        return None, []
+    usual = max(tallies, key=lambda key: tallies[key].count)
+    others = [key for key in tallies if key != usual]
+    share = 1 - tallies[usual].count / tallies.total()
+    rare = share <= (_RARE if len(others) <= _ODD_SIZES else _VERY_RARE) + 1e-9
+    return usual, others if rare and usual != UNEVEN else []
+
+
+def _odd_dtypes(field: FieldSurvey) -> tuple[str, list[str]]:
+    usual, others = _minority(field.dtypes)
+    if (
+        usual == "float64"
+        and {name for name, group in field.groups if group == "numbers"} <= _PYTHON
+    ):
+        others = [name for name in others if name != "int64"]  # Python writes 1.0 as 1
+    return usual, others
+
+
+def usual_dtypes(field: FieldSurvey) -> set[str]:
+    return set(field.dtypes) - {None, *_odd_dtypes(field)[1]}
+
+
+def varying_axes(field: FieldSurvey, rank: int) -> tuple[int, ...]:
+    """Those that have to be padded, once the odd samples are gone."""
+    varying = {0} if rank and field.empty_lists.count else set[int]()
+    for axis, sizes in enumerate(field.shapes[rank].sizes):
+        usual = sizes and sizes.keys() - _minority(sizes)[1]
+        if usual and UNEVEN in usual:
+            varying |= set(range(axis + 1))
+        elif not usual or len(usual) > 1:
+            varying |= (
+                set(range(axis + 1))
+                if field.shapes[rank].values < field.shapes[rank].boxes and not usual
+                else {axis}
+            )
+    return tuple(sorted(varying))
+
+
+def _odd_numbers(field: FieldSurvey, rank: int, where: str) -> Iterator[Finding]:
+    for what, tally in (("NaN", field.values.nans), ("infinity", field.values.infinities)):
+        if 0 < tally.count <= max(_RARE * field.count, 1):
+            yield Finding(f"{where} holds {what}", tally)
+    usual, others = _odd_dtypes(field)
+    for dtype in others:
+        yield Finding(f"{where} has dtype {dtype}, but in most it has {usual}", field.dtypes[dtype])
+    for axis, sizes in enumerate(field.shapes[rank].sizes if rank in field.shapes else ()):
+        usual_size, odd_sizes = _minority(sizes)
+        for size in odd_sizes if sizes else ():
+            if not (size == 0 and field.empty_lists.count and not axis):
+                has = "inner lists of several sizes" if size == UNEVEN else f"size {size}"
+                assert sizes
+                yield Finding(
+                    f"{where} has {has} on axis {axis}, but in most it has {usual_size}",
+                    sizes[size],
+                )
 
 
 def _difference(odd: Trait | None, usual: Trait) -> str:

@@ -32,14 +32,14 @@ def _parser() -> _Parser:
     command.add_argument(
         "target",
         metavar="module:dataset",
-        help="a dataset, or a callable that returns one, importable from the current folder",
+        help="a dataset, a loader, or a callable that returns one; imported from this folder",
     )
     command.add_argument("--limit", type=int, metavar="N", help="read only the first N samples")
     command.add_argument(
         "--workers", type=int, default=2, metavar="N", help="worker processes (default: 2)"
     )
     command.add_argument(
-        "--declare", action="store_true", help="print a module that defines Batch, for Collator"
+        "--declare", action="store_true", help="print a module that defines Sample and Batch"
     )
     return parser
 

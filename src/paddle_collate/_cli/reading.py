@@ -6,18 +6,22 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Iterator
-from itertools import islice
-from types import SimpleNamespace
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
+from .._devices import paddle
 from .._errors import brief
 from .._loader.datasets import is_stream
 from .._loader.loader import DataLoader
-from .survey import PADDED_BATCH, Survey
+from .._loader.notes import BadSampleWarning
+from .measures import PADDED_BATCH
+from .survey import Survey
 
-_TASK = 32 * PADDED_BATCH  # the most samples in one of the loader's batches
 _SMALL_SAMPLE = 4096  # values
+_SMALL_SAMPLES_AT_ONCE = 16 * PADDED_BATCH
+_Numbering = tuple[Any, Any]  # an index and its sample
 
 
 class UsageError(Exception):
@@ -46,87 +50,108 @@ def find_dataset(target: str) -> Any:
     return found
 
 
-def _survey(outcomes: Iterator[tuple[int, Any, BaseException | None]]) -> Survey:
-    """Samples are looked at in groups, which are large only while the samples are small."""
-    survey, size = Survey(), PADDED_BATCH
-    while group := list(islice(outcomes, size)):
-        survey.count += len(group)
-        for index, _, error in group:
-            if error is not None:
-                survey.fail(index, error)
-        loaded = [outcome for outcome in group if outcome[2] is None]
-        survey.observe([outcome[1] for outcome in loaded], [outcome[0] for outcome in loaded])
-        size = 8 * PADDED_BATCH if survey.root.is_small(_SMALL_SAMPLE) else PADDED_BATCH
-    return survey
+def surveys(target: Any, limit: int | None, workers: int) -> tuple[int | None, Iterator[Survey]]:
+    """How many samples there are, if that is known, and the surveys of one group after another."""
+    dataset, sampler = target, None
+    if isinstance(target, paddle().io.DataLoader):
+        dataset, sampler = target.dataset, target.batch_sampler
+    one_shot = hasattr(dataset, "__next__")
+    try:
+        if one_shot or is_stream(dataset, sampler):
+            # A generator cannot be sent to a spawned worker.
+            stream = _StreamSurveys(dataset, limit)
+            return limit, iter(
+                _loader(
+                    stream, 0 if one_shot else min(workers, 1), batch_size=None, collate_fn=_same
+                )
+            )
+        if sampler is not None:
+            return limit, _by_index(dataset, islice(chain.from_iterable(sampler), limit), workers)
+        indices = range(len(dataset))[:limit]
+    except Exception as error:
+        raise UsageError(str(error)) from error
+    return len(indices), _by_index(dataset, iter(indices), workers)
 
 
-class _Ranges:
-    """Each item is the survey of a range of samples. An exception spoils only its own sample."""
+def _loader(dataset: Any, workers: int, **options: Any) -> Iterable[Any]:
+    return DataLoader(dataset, num_workers=workers, seed=0, **options)  # a report is repeatable
 
-    def __init__(self, dataset: Any, length: int, workers: int) -> None:
+
+def _by_index(dataset: Any, indices: Iterator[Any], workers: int) -> Iterator[Survey]:
+    """The first batch shows whether the samples are small enough to hold many at once."""
+    head, first = Survey(), list(islice(indices, PADDED_BATCH))
+    for part in _read(dataset, [first] if first else [], min(workers, 1)):
+        head.merge(part)
+    yield head
+    small = head.root.count and head.root.is_small(_SMALL_SAMPLE)
+    size = _SMALL_SAMPLES_AT_ONCE if small else PADDED_BATCH
+    yield from _read(dataset, iter(lambda: list(islice(indices, size)), list[Any]()), workers)
+
+
+def _read(dataset: Any, batches: Iterable[list[Any]], workers: int) -> Iterator[Survey]:
+    options = {"collate_fn": Survey.of, "on_error": "skip", "max_errors": sys.maxsize}
+    loader: Any = _loader(_Numbered(dataset), workers, batch_sampler=batches, **options)
+    failed, show = [Survey()], warnings.showwarning
+
+    def note(warning: Any, *where: Any) -> None:
+        if not isinstance(warning, BadSampleWarning):
+            show(warning, *where)
+            return
+        failed[0].fail(warning.index, warning.cause)
+        loader.stats.failed.clear()  # which would grow with the dataset
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", BadSampleWarning)
+        warnings.showwarning = note  # type: ignore[assignment]
+        for survey in loader:
+            survey.merge(failed.pop())
+            failed.append(Survey())
+            yield survey
+    yield failed[0]
+
+
+class _Numbered:
+    """Gives each sample with its index."""
+
+    def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._indices = range(length)
-        # Enough tasks to keep every worker busy and the progress bar moving.
-        batches = length // (PADDED_BATCH * 50 * max(workers, 1))
-        self._size = min(max(batches, 1) * PADDED_BATCH, _TASK)
 
-    def __len__(self) -> int:
-        return -(-len(self._indices) // self._size)
-
-    def __getitem__(self, task: int) -> Survey:
-        return _survey(map(self._load, self._indices[task * self._size : (task + 1) * self._size]))
-
-    def _load(self, index: int) -> tuple[int, Any, BaseException | None]:
+    def __getitem__(self, index: Any) -> _Numbering:
         try:
-            return index, self._dataset[index], None
-        except (Exception, SystemExit) as error:
-            return index, None, error
+            return index, self._dataset[index]
+        except SystemExit as error:  # which would end a training run, but must not end this
+            raise type("SystemExit", (Exception,), {})(*error.args) from error
 
 
-class _Stream:
-    """One worker reads the whole stream, so that a position in it is an index."""
+class _StreamSurveys:
+    """A stream cannot go on after an exception, so the loader has no `on_error` for one.
+
+    One worker reads it whole, so that a position in it is an index.
+    """
 
     def __init__(self, stream: Any, limit: int | None) -> None:
         self._stream = stream
         self._limit = limit
 
     def __iter__(self) -> Iterator[Survey]:
-        outcomes = self._outcomes()
-        while (survey := _survey(islice(outcomes, _TASK))).count:
-            yield survey
-
-    def _outcomes(self) -> Iterator[tuple[int, Any, BaseException | None]]:
-        index = 0
+        group: list[_Numbering] = []
+        read, size = 0, PADDED_BATCH
         try:
             for sample in islice(self._stream, self._limit):
-                yield index, sample, None
-                index += 1
-        except (Exception, SystemExit) as error:  # a stream cannot go on after one
-            yield index, None, error
+                group.append((read, sample))
+                read += 1
+                if len(group) == size:
+                    survey, group = Survey.of(group), []
+                    small = survey.root.is_small(_SMALL_SAMPLE)
+                    size = _SMALL_SAMPLES_AT_ONCE if small else PADDED_BATCH
+                    yield survey
+        except (Exception, SystemExit) as error:
+            survey = Survey.of(group)
+            survey.fail(read, f"{type(error).__name__}: {error}")
+            yield survey
+        else:
+            yield Survey.of(group)
 
 
-def surveys(dataset: Any, limit: int | None, workers: int) -> tuple[int | None, Iterator[Survey]]:
-    """How many samples there are, if that is known, and the surveys of one group after another."""
-    one_shot = hasattr(dataset, "__next__")
-    try:
-        streaming = one_shot or is_stream(dataset, None)
-        length = None if streaming else len(dataset)
-    except Exception as error:
-        raise UsageError(str(error)) from error
-    groups: Any
-    if length is None:
-        # A generator cannot be sent to a spawned worker.
-        groups, workers = _Stream(dataset, limit), 0 if one_shot else min(workers, 1)
-    else:
-        length = length if limit is None else min(length, limit)
-        groups = _Ranges(dataset, length, workers)
-    # The seed makes a report repeatable.
-    loader: Any = DataLoader(
-        groups, batch_size=None, collate_fn=_boxed, num_workers=workers, seed=0
-    )
-    return length or limit, (box.survey for box in loader)
-
-
-def _boxed(survey: Survey) -> SimpleNamespace:
-    """The loader looks for arrays in a dataclass, but not in any other object."""
-    return SimpleNamespace(survey=survey)
+def _same(survey: Survey) -> Survey:
+    return survey

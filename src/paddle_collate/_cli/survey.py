@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -15,57 +15,15 @@ import numpy as np
 from .._containers import parts_of
 from .._errors import MAX_DEPTH, printable, too_deep
 from .._kernels.casts import NUMBER_KINDS
+from .._kernels.numbers import DTYPES
 from .._kinds import classes_of, kind_of
-from .traits import Trait, look_at
+from .._memory import Array
+from .measures import Shape, Shapes, Values
+from .tallies import Tallies, Tally
+from .traits import Group, Look, Trait, look_at
 
-LISTED = 100  # indices kept for each finding
-PADDED_BATCH = 32  # the batch size for which padding is counted
 MAX_FIELDS = 20_000  # in all; beyond this, keys are data and not fields
-_MAX_FINDINGS = 200
 _INT64 = range(-(2**63), 2**63)
-
-Shape = tuple[int, ...]
-
-
-@dataclass
-class Tally:
-    count: int = 0
-    indices: list[int] = field(default_factory=list[int])
-
-    def add(self, count: int, indices: Iterable[int]) -> None:
-        self.count += count
-        self.indices = sorted([*self.indices, *indices])[:LISTED]
-
-
-class Tallies(dict[Any, Tally]):
-    """Beyond a bound, the rarest are merged under None."""
-
-    def add(self, key: Hashable, count: int, indices: Sequence[int]) -> None:
-        if key not in self and len(self) >= _MAX_FINDINGS:
-            rarest = min((k for k in reversed(self) if k is not None), key=lambda k: self[k].count)
-            merged = self.pop(rarest)
-            self.setdefault(None, Tally()).add(merged.count, merged.indices)
-        self.setdefault(key, Tally()).add(count, indices[:LISTED])
-
-    def merge(self, other: Tallies) -> None:
-        for key, tally in other.items():
-            self.add(key, tally.count, tally.indices)
-
-
-@dataclass
-class Shapes:
-    """The shapes of one rank."""
-
-    least: Shape
-    most: Shape
-    values: int = 0
-    cells: int = 0  # of padded batches
-
-    def merge(self, other: Shapes) -> None:
-        self.least = tuple(map(min, self.least, other.least))
-        self.most = tuple(map(max, self.most, other.most))
-        self.values += other.values
-        self.cells += other.cells
 
 
 @dataclass
@@ -73,7 +31,9 @@ class FieldSurvey:
     count: int = 0
     types: Counter[str] = field(default_factory=Counter[str])
     entry_types: set[str] = field(default_factory=set[str])
-    dtypes: set[str] = field(default_factory=set[str])
+    groups: set[tuple[str, Group | None]] = field(default_factory=set[tuple[str, Group | None]])
+    dtypes: Tallies = field(default_factory=Tallies)
+    values: Values = field(default_factory=Values)
     shapes: dict[int, Shapes] = field(default_factory=dict[int, Shapes])
     traits: Tallies = field(default_factory=Tallies)
     empty_lists: Tally = field(default_factory=Tally)
@@ -83,11 +43,13 @@ class FieldSurvey:
         self.count += other.count
         self.types.update(other.types)
         self.entry_types |= other.entry_types
-        self.dtypes |= other.dtypes
+        self.groups |= other.groups
+        self.dtypes.merge(other.dtypes)
+        self.values.merge(other.values)
         for shapes in other.shapes.values():
             self._add_shapes(shapes)
         self.traits.merge(other.traits)
-        self.empty_lists.add(other.empty_lists.count, other.empty_lists.indices)
+        self.empty_lists.merge(other.empty_lists)
         for key, child in other.children.items():
             if key not in self.children:
                 if whole.fields >= MAX_FIELDS:
@@ -107,7 +69,7 @@ class FieldSurvey:
             and all(child.is_small(values) for child in self.children.values())
         )
 
-    def observe(self, values: list[Any], indices: Sequence[int], depth: int) -> None:
+    def observe(self, values: list[Any], indices: Sequence[Any], depth: int) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
         self.count += len(values)
@@ -117,7 +79,7 @@ class FieldSurvey:
         if len(classes) > 1 or not self._observe_alike(values, indices, depth):
             self._observe_each(values, indices, depth)
 
-    def _observe_alike(self, values: list[Any], indices: Sequence[int], depth: int) -> bool:
+    def _observe_alike(self, values: list[Any], indices: Sequence[Any], depth: int) -> bool:
         """The common cases, without a Python call per value."""
         first = values[0]
         cls = first.__class__
@@ -130,9 +92,11 @@ class FieldSurvey:
                 or any(dtype.kind not in NUMBER_KINDS for dtype in dtypes)
             ):
                 return False
-            if any(value.size for value in values):
-                self.dtypes.update(dtype.name for dtype in dtypes)
-            self._observe_shapes(list(map(attrgetter("shape"), values)))
+            # An empty array's dtype does not count.
+            if filled := [index for value, index in zip(values, indices) if value.size]:
+                self.dtypes.add(first.dtype.name, len(filled), filled)
+            self._add_shapes(Shapes.of(list(map(attrgetter("shape"), values)), indices))
+            self.values.observe(values, indices)
             trait = Trait("numbers", ranks.pop())
         elif cls is dict and all(value.keys() == first.keys() for value in values):
             trait = Trait("fields", frozenset(first))
@@ -140,38 +104,40 @@ class FieldSurvey:
         elif cls is tuple and not depth and first and len(set(map(len, values))) == 1:
             trait = Trait("positions", len(first))
             self._observe_parts(range(len(first)), values, indices, depth)
-        elif cls is list and all(values) and (dtypes := _plain_dtypes(list(chain(*values)))):
-            self.dtypes |= dtypes
-            self.entry_types |= {_name(cls) for cls in classes_of(chain(*values))}
-            self._observe_shapes([(len(value),) for value in values])
+        elif cls is list and all(values) and (joined := _plain(list(chain(*values)))) is not None:
+            self.entry_types.add(_name(first[0].__class__))
+            self.dtypes.add(joined.dtype.name, len(values), indices)
+            self._add_shapes(Shapes.of([(len(value),) for value in values], indices))
+            self.values.observe(values, indices, joined)
             trait = Trait("numbers", 1)
-        elif kind_of(first) in ("text", "none", "number") and (
-            cls is not int or _plain_dtypes(values)
-        ):
-            look = look_at(first, False)
-            assert look.trait
-            trait = look.trait
-            if look.dtype:
-                self.dtypes.add(look.dtype)
-                self._observe_shapes([()])
+        elif kind_of(first) == "number" and (joined := _plain(values)) is not None:
+            self.dtypes.add(joined.dtype.name, len(values), indices)
+            self.values.observe(values, indices, joined)
+            self._add_shapes(Shapes.of([()], indices[:1]))
+            trait = Trait("numbers", 0)
+        elif kind_of(first) in ("text", "none"):
+            trait = Trait("none" if first is None else "text")
         else:
             return False
         self.traits.add(trait, len(values), indices)
+        self.groups.add((_name(cls), trait.group))
         return True
 
     def _observe_parts(
-        self, keys: Iterable[Any], values: list[Any], indices: Sequence[int], depth: int
+        self, keys: Iterable[Any], values: list[Any], indices: Sequence[Any], depth: int
     ) -> None:
         for key in keys:
             column = [value[key] for value in values]
             self.children.setdefault(key, FieldSurvey()).observe(column, indices, depth + 1)
 
-    def _observe_each(self, values: list[Any], indices: Sequence[int], depth: int) -> None:
+    def _observe_each(self, values: list[Any], indices: Sequence[Any], depth: int) -> None:
         holders: dict[Trait | None, list[int]] = {}
-        shapes: dict[int, list[Shape]] = {}
-        columns: dict[Any, tuple[list[Any], list[int]]] = {}
+        by_rank: dict[int, list[tuple[Shape, Look, Any]]] = {}
+        columns: dict[Any, tuple[list[Any], list[Any]]] = {}
         for value, index in zip(values, indices):
-            trait, dtype, shape = look_at(value, not depth)
+            look = look_at(value, not depth)
+            trait, dtype, shape = look[:3]
+            self.groups.add((_name(value.__class__), trait and trait.group))
             if trait and trait.group in ("fields", "positions"):
                 parts = parts_of(value, kind_of(value))
                 if trait.group == "fields":
@@ -184,38 +150,44 @@ class FieldSurvey:
                 self.entry_types |= set(map(_name, classes_of(value)))
             holders.setdefault(trait, []).append(index)
             if dtype and 0 not in (shape or ()):  # an empty array's dtype does not count
-                self.dtypes.add(dtype)
+                self.dtypes.add(dtype, 1, [index])
+            if look.numbers is not None:
+                self.values.observe([look.numbers], [index], look.numbers)
             if shape is not None:
-                shapes.setdefault(len(shape), []).append(shape)
+                by_rank.setdefault(len(shape), []).append((shape, look, index))
         for trait, owners in holders.items():
             if trait is None:
                 self.empty_lists.add(len(owners), owners)
             else:
                 self.traits.add(trait, len(owners), owners)
-        for of_one_rank in shapes.values():
-            self._observe_shapes(of_one_rank)
+        for seen in by_rank.values():
+            uneven = [(look.size(), look.uneven) for _, look, _ in seen]
+            self._add_shapes(
+                Shapes.of([each[0] for each in seen], [each[2] for each in seen], uneven)
+            )
         for key, (column, owners) in columns.items():
             self.children.setdefault(key, FieldSurvey()).observe(column, owners, depth + 1)
 
-    def _observe_shapes(self, shapes: list[Shape]) -> None:
-        axes = list(zip(*shapes))
-        batches = [shapes[i : i + PADDED_BATCH] for i in range(0, len(shapes), PADDED_BATCH)]
-        cells = sum(len(batch) * math.prod(map(max, zip(*batch))) for batch in batches)
-        values = sum(map(math.prod, shapes))
-        self._add_shapes(Shapes(tuple(map(min, axes)), tuple(map(max, axes)), values, cells))
-
     def _add_shapes(self, shapes: Shapes) -> None:
-        rank = len(shapes.least)
-        self.shapes.setdefault(rank, Shapes(shapes.least, shapes.most)).merge(shapes)
+        if (known := self.shapes.setdefault(len(shapes.least), shapes)) is not shapes:
+            known.merge(shapes)
 
 
-@dataclass
 class Survey:
-    count: int = 0
-    root: FieldSurvey = field(default_factory=FieldSurvey)
-    failures: Tallies = field(default_factory=Tallies)
-    fields: int = 0
-    incomplete: bool = False  # whether fields beyond MAX_FIELDS were passed over
+    """No dataclass: as a batch, the loader would look through one for arrays."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.root = FieldSurvey()
+        self.failures = Tallies()
+        self.fields = 0
+        self.incomplete = False  # whether fields beyond MAX_FIELDS were passed over
+
+    @classmethod
+    def of(cls, numbered: list[tuple[Any, Any]]) -> Survey:
+        survey = cls()
+        survey.observe([sample for _, sample in numbered], [index for index, _ in numbered])
+        return survey
 
     def merge(self, other: Survey) -> None:
         self.count += other.count
@@ -223,7 +195,7 @@ class Survey:
         self.root.merge(other.root, self)
         self.failures.merge(other.failures)
 
-    def observe(self, samples: list[Any], indices: Sequence[int]) -> None:
+    def observe(self, samples: list[Any], indices: Sequence[Any]) -> None:
         """A sample that cannot be looked through, such as a cycle, counts as a failure."""
         if not samples:
             return
@@ -232,26 +204,28 @@ class Survey:
             seen.observe(samples, indices, 0)
         except Exception as error:
             if len(samples) == 1:
-                self.fail(indices[0], error)
+                self.fail(indices[0], f"{type(error).__name__}: {error}")
             else:
                 for sample, index in zip(samples, indices):
                     self.observe([sample], [index])
         else:
+            self.count += len(samples)
             self.root.merge(seen, self)
 
-    def fail(self, index: int, error: BaseException) -> None:
-        self.failures.add(printable(f"{type(error).__name__}: {error}"[:300]), 1, [index])
+    def fail(self, index: object, cause: str) -> None:
+        self.count += 1
+        self.failures.add(printable(cause[:300]), 1, [index])
 
 
 def _name(cls: type) -> str:
     return "None" if cls is type(None) else printable(cls.__name__)
 
 
-def _plain_dtypes(numbers: list[Any]) -> set[str]:
-    """The dtypes of plain ints and floats; empty if there is anything else."""
-    classes = classes_of(numbers)
-    if classes == {float}:
-        return {"float64"}
-    if classes == {int} and min(numbers) in _INT64 and max(numbers) in _INT64:
-        return {"int64"}
-    return set()
+def _plain(numbers: list[Any]) -> Array | None:
+    """Numbers of one class as an array; None if there is anything else."""
+    cls, *others = classes_of(numbers)
+    if others or DTYPES.get(cls) is None:
+        return None
+    if cls is int and not (min(numbers) in _INT64 and max(numbers) in _INT64):
+        return None
+    return np.array(numbers, DTYPES[cls])

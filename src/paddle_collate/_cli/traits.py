@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +12,8 @@ from .._errors import CollateError
 from .._kernels.casts import NUMBER_KINDS
 from .._kernels.stack import stack
 from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
-from .._paddle import dtype_name
+from .._memory import Array
+from .._paddle import dtype_name, is_sparse, to_array
 
 Group: TypeAlias = Literal["numbers", "text", "none", "list", "fields", "positions", "object"]
 
@@ -28,7 +31,16 @@ class Trait(NamedTuple):
 class Look(NamedTuple):
     trait: Trait | None  # None for an empty list, which fits numbers and lists alike
     dtype: str | None = None  # "object" for numbers that fit no array
-    shape: tuple[int, ...] | None = None
+    shape: tuple[int, ...] | None = None  # the least that holds it
+    numbers: Array | None = None
+    uneven: frozenset[int] = frozenset()  # the axes on which its inner lists differ in length
+
+    def size(self) -> int:
+        return (
+            self.numbers.size
+            if self.uneven and self.numbers is not None
+            else math.prod(self.shape or ())
+        )
 
 
 _MAX_DEPTH = 32
@@ -48,12 +60,16 @@ def look_at(value: Any, is_sample: bool) -> Look:
 def _look_at_numbers(value: Any) -> Look:
     if kind_of(value) == "tensor":
         shape = tuple(value.shape)
-        return Look(Trait("numbers", len(shape)), dtype_name(value.dtype), shape)
+        if is_sparse(value):
+            return Look(Trait("numbers", len(shape)), "sparse", shape)
+        return Look(Trait("numbers", len(shape)), dtype_name(value.dtype), shape, to_array(value))
     array = np.asarray(value)
     if kind_of(value) == "array" and array.dtype.kind not in NUMBER_KINDS:
         return Look(Trait("object"), str(array.dtype), array.shape)
     dtype = "object" if isinstance(value, int) and array.dtype == np.uint64 else array.dtype.name
-    return Look(Trait("numbers", array.ndim), dtype, array.shape)
+    numbers = value.compressed() if np.ma.isMaskedArray(value) else array
+    known = array.dtype.kind in NUMBER_KINDS
+    return Look(Trait("numbers", array.ndim), dtype, array.shape, numbers if known else None)
 
 
 def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
@@ -65,17 +81,29 @@ def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
     if is_sample and (is_tuple or kinds not in ({"number"}, {"text"})):
         return Look(Trait("positions", len(entries)))
     if (rank := _rank(entries, 0)) is not None:
-        try:
-            array = stack(list(entries))
-        except CollateError:  # ragged within itself, or beyond int64
-            return Look(Trait("numbers", rank), "object")
-        return _look_at_numbers(array)
+        return _look_at_nested(entries, rank)
     if kinds == {"number", "text"} or kinds == {"number", "none"}:
         if not is_tuple:
             return Look(Trait("list", "of numbers and more"), None, (len(entries),))
     elif not is_tuple or kinds <= {"text", "none"}:
         return Look(Trait("list"), None, (len(entries),))
     return Look(Trait("positions", len(entries)))
+
+
+def _look_at_nested(entries: Any, rank: int) -> Look:
+    level: list[Any] = [entries]
+    lengths: list[set[int]] = []
+    try:
+        for _ in range(rank):
+            lengths.append(set(map(len, level)))
+            level = list(chain.from_iterable(level))
+        numbers = stack(level) if level else np.empty(0)
+    except (CollateError, TypeError):  # beyond int64, or numbers at several depths
+        return Look(Trait("numbers", rank), "object")
+    uneven = frozenset(axis for axis, along in enumerate(lengths) if len(along) > 1)
+    return Look(
+        Trait("numbers", rank), numbers.dtype.name, tuple(map(max, lengths)), numbers, uneven
+    )
 
 
 def _rank(entries: Any, depth: int) -> int | None:
