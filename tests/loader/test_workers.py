@@ -34,11 +34,11 @@ def late_first(count, until, size=1):
 
 @pytest.mark.parametrize("options", [{}, {"worker_init_fn": abs, "seed": 0}])
 def test_the_others_go_on_while_a_batch_is_late(new_loader, options):
-    loader = new_loader(late_first(200, 62), num_workers=2, **options)
+    loader = new_loader(late_first(300, 254), num_workers=2, **options)
     batches = iter(loader)
-    # 32 batches a worker, of which the late one's worker holds two.
-    assert next(batches).item() == -62 and loader.state_dict()["batches"] == 1
-    assert np.ravel(flat(batches)).tolist() == list(range(1, 200))
+    # 128 batches a worker, of which the late one's worker holds two.
+    assert next(batches).item() == -254 and loader.state_dict()["batches"] == 1
+    assert np.ravel(flat(batches)).tolist() == list(range(1, 300))
 
 
 def test_they_stop_at_a_bound_in_bytes(new_loader, monkeypatch):

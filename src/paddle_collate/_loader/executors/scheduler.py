@@ -11,7 +11,9 @@ from .base import Executor, Ticket, patience
 
 # How far the others may go on while the loop waits for a late batch.
 AHEAD_BYTES = 256 << 20
-AHEAD_BATCHES_PER_WORKER = 32
+AHEAD_BATCHES_PER_WORKER = 128
+# A sampler that is drawn from steadily is always this far ahead.
+_STEADY_BATCHES_PER_WORKER = 32
 
 
 class Scheduler:
@@ -38,7 +40,8 @@ class Scheduler:
         self._limit = self._reach = self._least
         # A stream is not read further ahead: after a `break`, it would have lost that much more.
         if not assignment.marks:
-            self._reach = max(self._least, options.count * AHEAD_BATCHES_PER_WORKER)
+            each = _STEADY_BATCHES_PER_WORKER if options.draw_steadily else AHEAD_BATCHES_PER_WORKER
+            self._reach = max(self._least, options.count * each)
         self._most = self._reach
         self._executor.begin(assignment)
         # A stream that the user holds stays as it is until a batch is asked for.
