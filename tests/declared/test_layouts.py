@@ -5,6 +5,7 @@ import paddle
 import pytest
 
 from examples import layouts
+from paddle_collate import Collator, Concat, Lengths, Mask, Pad
 
 
 @pytest.fixture
@@ -118,3 +119,21 @@ def test_a_detectors_output_is_split_per_image():
     samples = layouts.detections.decollate(output)
     assert as_lists(samples) == as_lists([{"bbox": part} for part in np.split(boxes, [2, 2])])
     assert as_lists(layouts.detections(samples)) == as_lists(output)
+
+
+@pytest.mark.parametrize("short", ["labels", "mask"])
+def test_truncation_does_not_hide_unequal_lengths(short):
+    ids, labels = Pad(at_most=2, truncate="left"), Pad(like="ids", truncate="left")
+    collator = Collator(rules={"ids": ids, "labels": labels, "mask": Mask("ids")})
+    sample = {"ids": [1, 2, 3, 4], "labels": [5, 6, 7, 8], "mask": [1, 1, 0, 1]}
+    batch = collator([sample])
+    assert batch["labels"].tolist() == [[7, 8]] and batch["mask"].tolist() == [[False, True]]
+    with pytest.raises(ValueError, match=r"length 3, but 4|shape \(3,\)"):
+        collator([{**sample, short: [1, 1, 1]}])
+
+
+def test_a_first_element_is_not_shifted_back():
+    rules = {"x": Concat(), "n": Lengths("x"), "to": Concat(shift_by="x", first=-1)}
+    collator = Collator(rules={**rules, "m": Lengths("to")})
+    samples = collator.decollate(collator([{"x": [1, 2], "to": [0, 1]}] * 2))
+    assert [sample["to"].tolist() for sample in samples] == [[-1, 1]] * 2

@@ -89,7 +89,9 @@ class Concatenated(Field):
         parts = self._cut(value, self.axis % value.ndim, splitting)
         if self.shift_by:
             amounts = self.shift_by.boundaries(splitting)
-            return [p - n if 0 not in p.shape else p for p, n in zip(parts, amounts)]
+            parts = [p - n if 0 not in p.shape else p for p, n in zip(parts, amounts)]
+            if first := self.first:  # which was written after the shift
+                return [self._replace_firsts(first, p, [0, p.shape[self.axis]]) for p in parts]
         return parts
 
     def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:

@@ -57,15 +57,16 @@ class Padded(Field):
 
     def vote(self, samples: Sequence[Any], layouts: Layouts) -> None:
         """Before any field is padded: make the shared size hold these samples."""
-        for size, longest in zip(self.padder.sizes, self.padder.longest(samples)):
-            layouts[size] = max(longest, layouts.get(size, 0))
+        for size, along in zip(self.padder.sizes, self.padder.lengths(samples)):
+            layouts[size] = max(max(along, default=0), layouts.get(size, 0))
 
     def _require_same(self, extent: Extent, theirs: Extent) -> None:
         assert self.relies_on
         owners: Sequence[int] = range(len(extent.lengths[0]))
         paired = min(len(extent.axes), len(theirs.axes))
         while True:
-            for own, other in zip(extent.lengths[-paired:], theirs.lengths[-paired:]):
+            both = ((each.uncut or each.lengths)[-paired:] for each in (extent, theirs))
+            for own, other in zip(*both):
                 for i in range(len(own)) if own != other else ():
                     # A sample with no instances has no size to compare.
                     if own[i] != other[i] and all(along[i] for along in extent.lengths[:-paired]):
@@ -146,8 +147,12 @@ class PaddedEach(Padded):
             try:
                 batch, extent = self.padder.pad([sample], self.target.dtype, floors)
                 if theirs and 0 not in bounding_shape(sample):
-                    lengths = [along[position : position + 1] for along in theirs.lengths]
-                    self._require_same(extent, theirs._replace(lengths=lengths, rows=None))
+                    lengths = [
+                        along[position : position + 1] for along in theirs.uncut or theirs.lengths
+                    ]
+                    self._require_same(
+                        extent, theirs._replace(lengths=lengths, rows=None, uncut=None)
+                    )
                 entries.append(self.target.finish(batch[0], [sample]))
             except CollateError as error:
                 renumber(error, [position])
@@ -185,7 +190,7 @@ class Masked(Measured):
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         extent: Extent = layout_of(self.source, self.source, layouts)
         mask = mask_of(extent, BOOL if self.target.dtype is None else self.target.dtype)
-        if samples and (flags := _flags_of(samples, extent)) is not None:
+        if samples and not extent.uncut and (flags := _flags_of(samples, extent)) is not None:
             if 0 in flags:
                 mask[mask != 0] = np.frombuffer(flags, np.uint8) != 0
         elif bringing := [i for i, own in enumerate(samples) if own is not None]:
@@ -208,9 +213,12 @@ class Masked(Measured):
             _fills={},
         )
         batch, own = padder.pad(masks, None, [extent.sizes[nth] for nth in order])
-        for nth, along in zip(order, own.lengths):
+        for nth, along in zip(order, own.uncut or own.lengths):
             for i, (length, owner) in enumerate(zip(along, owners)):
-                if length != extent.lengths[nth][owner] or batch.ndim != len(order) + 1:
+                if (
+                    length != (extent.uncut or extent.lengths)[nth][owner]
+                    or batch.ndim != len(order) + 1
+                ):
                     raise CollateValueError(
                         f"brings a mask of shape {bounding_shape(masks[i])}, which is not the "
                         f"shape of its {format_path(self.source)}",

@@ -26,6 +26,7 @@ class Extent(NamedTuple):
     lengths: Sequence[list[int]]
     left: bool
     rows: Extent | None = None  # if the samples are lists of rows: of all rows, one after another
+    uncut: Sequence[list[int]] | None = None  # the lengths before truncation, if it cut any
 
 
 def real_parts(extent: Extent) -> list[tuple[slice, ...]]:

@@ -63,6 +63,15 @@ class Padder:
     def pad(
         self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
+        batch, extent = self._pad(samples, dtype, floors)
+        if self.truncate and (uncut := self.lengths(samples)) != list(extent.lengths):
+            cut = any(max(along) > size for along, size in zip(uncut, extent.sizes))
+            extent = extent._replace(uncut=uncut if cut else None)
+        return batch, extent
+
+    def _pad(
+        self, samples: Sequence[Any], dtype: DType | None, floors: Floors
+    ) -> tuple[Any, Extent]:
         if isinstance(samples, Ragged) and (result := self._pad_ragged(samples, dtype, floors)):
             return result
         cls = samples[0].__class__
@@ -84,15 +93,15 @@ class Padder:
         """Whether a sample that is a list may hold rows of different sizes."""
         return len(self.axes) > 1 and min(self.axes) == 0
 
-    def longest(self, samples: Sequence[Any]) -> list[int]:
+    def lengths(self, samples: Sequence[Any]) -> list[list[int]]:
         """On each padded axis. What is wrong with a sample is left for `pad` to say."""
         if self.axes == (0,) and isinstance(samples, Ragged):
-            return [max(samples.lengths)]
+            return [samples.lengths]
         if self.axes == (0,) and classes_of(samples).issubset(ROWS):
-            return [max(map(len, samples))]
-        shapes = set(map(bounding_shape, samples))
+            return [list(map(len, samples))]
+        shapes = list(map(bounding_shape, samples))
         return [
-            max((shape[axis] for shape in shapes if -len(shape) <= axis < len(shape)), default=0)
+            [shape[axis] if -len(shape) <= axis < len(shape) else 0 for shape in shapes]
             for axis in self.axes
         ]
 
