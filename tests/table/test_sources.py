@@ -232,3 +232,21 @@ def test_a_forked_worker_copies_nothing():
     table = Table.from_samples({"id": i, "polygons": [[0.5 * i] * 40] * 9} for i in range(20_000))
     sizes = list(DataLoader(table, batch_size=20, collate_fn=private, num_workers=1))
     assert sizes[-1] - sizes[0] < 10 << 20
+
+
+def test_a_column_that_arrow_cannot_take_from_is_read_by_row():
+    rows = [["a"], ["b"]]
+    table = Table(pa.table({"s": pa.array(rows, pa.list_(pa.string_view()))}))
+    assert [batch["s"] for batch in DataLoader(table, batch_size=2)] == [[["a", "b"]]]
+
+
+def test_a_set_has_no_order_and_is_no_column():
+    with pytest.raises(TypeError, match="'a' is this set"):
+        Table({"a": {"x", "y"}})
+
+
+def test_a_later_transform_reaches_neither_a_table_nor_its_copy():
+    rows = datasets.Dataset.from_dict({"a": [1]})
+    table = Table(rows)
+    rows.set_transform(lambda batch: {"a": [0]})
+    assert table[0] == pickle.loads(pickle.dumps(table))[0] == {"a": 1}

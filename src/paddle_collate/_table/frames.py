@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -35,8 +36,9 @@ class _ArrowColumn(Column):
         return self._pieces[chunk][row].as_py()
 
     def take(self, indices: Indices) -> Any:
-        if len(self._pieces) == 1 and not str(self._pieces[0].type).endswith("_view"):
-            return self._pieces[0].take(indices).to_pylist()
+        if len(self._pieces) == 1:
+            with contextlib.suppress(NotImplementedError):  # Arrow cannot take from every type
+                return self._pieces[0].take(indices).to_pylist()
         return [self._pieces[chunk][row].as_py() for chunk, row in zip(*self._chunks.find(indices))]
 
 

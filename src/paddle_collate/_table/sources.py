@@ -65,7 +65,12 @@ def _column(name: Any, values: Any) -> Column:
     if is_instance(values, "pandas", "Series"):
         return pandas_column(values)
     iterable = kind == "tensor" or hasattr(values, "__iter__")
-    no_rows = kind == "text" or getattr(values, "ndim", 1) == 0 or not iterable
+    no_rows = (
+        kind == "text"
+        or is_instance(values, "builtins", "set", "frozenset")
+        or getattr(values, "ndim", 1) == 0
+        or not iterable
+    )
     if (
         no_rows
         or is_instance(values, "pandas", "DataFrame")

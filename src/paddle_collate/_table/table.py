@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
@@ -39,9 +40,10 @@ class Table(_Dataset, Generic[_SampleT_co]):  # type: ignore[misc]
     """
 
     def __init__(self, columns: Any) -> None:
-        self._root: Column = read_table(columns)
+        # A copy, so that a later set_transform reaches neither this process nor a spawned one.
+        self._rows = copy.copy(columns) if is_instance(columns, "datasets", "Dataset") else None
+        self._root: Column = read_table(columns if self._rows is None else self._rows)
         self._length = len(self._root)
-        self._rows = columns if is_instance(columns, "datasets", "Dataset") else None
 
     def __getstate__(self) -> dict[str, Any]:
         # Hugging Face's rows pickle by the names of their files, and our views of them would not.
