@@ -102,3 +102,17 @@ def test_under_several_ranks_a_batch_does_not_vanish(data, options):
     sampler = DistributedBatchSampler(data, 2, num_replicas=2, rank=0)
     with pytest.raises(RuntimeError, match=r"indices 0, 1.*on_error='replace'"):
         list(DataLoader(data, batch_sampler=sampler, **options))
+
+
+@pytest.mark.parametrize("limit", [{"budget": 8}, {"batch_size": 1}])
+def test_the_shortest_sample_has_a_substitute_too(limit):
+    sampler = LengthBatchSampler([5, 6, 7, 8], **limit)
+    loader = DataLoader(spoilt({0}, 4), batch_sampler=sampler, on_error="replace", collate_fn=list)
+    assert sorted(loader) == [[1], [1], [2], [3]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bad_sample_counts_once_though_it_is_tried_as_a_substitute(seed):
+    options = {"batch_size": 4, "on_error": "replace", "max_errors": 10, "seed": seed}
+    loader = DataLoader(spoilt(range(10), 100), **options)
+    assert len(list(loader)) == 25 and loader.stats.failed == list(range(10))

@@ -75,3 +75,21 @@ def test_in_model_fit(cls):
     model.prepare(paddle.optimizer.SGD(0.1, network.parameters()), paddle.nn.MSELoss())
     model.fit(cls(data, batch_sampler=sampler_of(num_replicas=1)), epochs=2, verbose=0)
     assert sorted(seen) == sorted([*range(200)] * 2) and seen[:200] != seen[200:]
+
+
+@pytest.mark.parametrize("by_length", [False, True])
+def test_set_epoch_after_resuming_does_not_repeat_an_epoch(by_length):
+    def new():
+        data = list(range(40))
+        sampler = (
+            LengthBatchSampler([3] * 40, batch_size=4)
+            if by_length
+            else paddle.io.DistributedBatchSampler(data, 4, shuffle=True)
+        )
+        return DataLoader(data, batch_sampler=sampler, collate_fn=list)
+
+    whole, resumed = new(), new()
+    list(whole), next(epoch := iter(whole))
+    resumed.load_state_dict(whole.state_dict())
+    resumed.batch_sampler.set_epoch(1)
+    assert [list(resumed), list(resumed)] == [list(epoch), list(whole)]

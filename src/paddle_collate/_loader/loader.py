@@ -20,7 +20,7 @@ from .notes import warn
 from .options import Options, Workers, check_arguments
 from .paddle_compat.delivery import dynamic_delivery, static_steps
 from .paddle_compat.private import profiled, without_autotuning
-from .paddle_compat.samplers import Samplers, sample_sizes
+from .paddle_compat.samplers import Samplers, budget, sample_sizes
 from .position import Position, Start
 from .randomness import sparing_globals
 from .sources.base import Restored, Source
@@ -254,6 +254,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             own_batches=is_default or (alone and not self._options.as_tensors),
             on_error=self._options.on_error,
             max_errors=self._options.max_errors,
+            budget=budget(self.batch_sampler),
             sample_sizes=sample_sizes(self.batch_sampler)
             if self._options.on_error == "replace"
             else None,

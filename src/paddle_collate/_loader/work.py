@@ -33,6 +33,7 @@ class Job:
     on_error: OnError = "raise"
     max_errors: int = 0
     sample_sizes: NDArray[np.float64] | None = None  # if the sampler goes by them
+    budget: float = float("inf")
     # These are for streams, whose readers cut the batches.
     sharing: Sharing | None = None
     batch_size: int = 1

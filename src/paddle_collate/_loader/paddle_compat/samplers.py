@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -84,6 +85,9 @@ class Samplers:
     def save(self) -> tuple[SamplerState, ...]:
         return tuple(map(_save, self.both))
 
+    def epochs(self) -> list[int | None]:
+        return list(map(_epoch, self.both))
+
     def restore(self, states: Iterable[SamplerState]) -> None:
         for sampler, saved in zip(self.both, states):
             if saved.epoch is not None:
@@ -99,9 +103,18 @@ def sample_sizes(batch_sampler: object) -> NDArray[np.float64] | None:
     return vars(batch_sampler)["_sizes"] if isinstance(batch_sampler, LengthBatchSampler) else None
 
 
-def _save(sampler: object) -> SamplerState:
-    epoch = getattr(sampler, "epoch", None)
-    return SamplerState(
-        epoch.__index__() if isinstance(epoch, (int, np.integer)) else None,
-        copy.deepcopy(sampler.state_dict()) if has_state(sampler) else None,
+def budget(batch_sampler: object) -> float:
+    own: Any = (
+        vars(batch_sampler)["_settings"] if isinstance(batch_sampler, LengthBatchSampler) else {}
     )
+    return float(own.get("budget") or math.inf)
+
+
+def _epoch(sampler: object) -> int | None:
+    epoch = getattr(sampler, "epoch", None)
+    return epoch.__index__() if isinstance(epoch, (int, np.integer)) else None
+
+
+def _save(sampler: object) -> SamplerState:
+    state = copy.deepcopy(sampler.state_dict()) if has_state(sampler) else None
+    return SamplerState(_epoch(sampler), state)

@@ -103,16 +103,19 @@ class IndexedReader(Reader):
                 other for other in others if not any(other is f.at or other == f.at for f in failed)
             )
             candidates = chain(candidates, known)
+        raised: list[Failed] = []
         for index in candidates:
-            if len(failed) > job.max_errors:
-                return []
+            if len(failed) + len(raised) > job.max_errors:
+                break
             try:
                 samples = self._read_together([index]) if self._together else [job.dataset[index]]
             except USER_ERRORS as error:
-                failed.append(Failed(index, f"{type(error).__name__}: {error}"))
+                raised.append(Failed(index, f"{type(error).__name__}: {error}"))
             else:
+                failed += raised[:1]  # a bad substitute counts when the sampler gives it
                 indices.append(index)
                 return samples
+        failed += raised
         if job.on_error == "replace" and len(failed) <= job.max_errors:
             raise RuntimeError(
                 f"no sample could be read in place of {name_indices([task.indices[position]])}. "

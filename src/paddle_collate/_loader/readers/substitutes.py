@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._rng import derive
 from ..work import Job, Task
@@ -32,3 +33,13 @@ def substitutes(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> I
     # Another sampler may hold samples out, or give a batch a size of its own.
     for others in (task.indices, task.spares):
         yield from (others[nth] for nth in generator.permutation(len(others)).tolist())
+    if job.sample_sizes is not None:  # the whole batch is bad, and no sample is as small
+        yield from _larger(job.sample_sizes, task, job.budget)
+
+
+def _larger(sizes: NDArray[np.float64], task: Task, budget: float) -> Iterator[int]:
+    """The smallest first, while a batch of them keeps the budget."""
+    own = list(task.indices)
+    areas = np.maximum(sizes, sizes[own].max(0)).prod(1)
+    fitting = np.setdiff1d(np.flatnonzero(areas * len(own) <= budget), own)
+    return map(int, fitting[np.argsort(areas[fitting], kind="stable")])

@@ -52,7 +52,7 @@ def resume(samplers: Samplers, position: Position) -> Iterator[Task]:
     recipe = position.start.recipe
     if samplers.kind != "custom":
         if tasks := _replay(samplers, position, ()):
-            return tasks
+            return _continued(samplers, recipe, samplers.epochs(), tasks)
         raise ValueError("the state is damaged: it counts more batches than there are.")
     # A sampler that shuffles its own list in place has to go through the earlier epochs again.
     histories = [(), recipe.earlier]
@@ -63,13 +63,24 @@ def resume(samplers: Samplers, position: Position) -> Iterator[Task]:
     rollback = Rollback(samplers.both)
     for history in histories:
         if tasks := _replay(samplers, position, history):
-            return tasks
+            return _continued(samplers, recipe, samplers.epochs(), tasks)
         rollback.restore()
     raise ValueError(
         "cannot resume exactly: the batch sampler gives another order than when the state "
         "was saved. Pass seed= if it draws from the global generators; otherwise give it "
         "state_dict and load_state_dict, or an epoch attribute that sets its order."
     )
+
+
+def _continued(
+    samplers: Samplers, recipe: Recipe, reached: list[int | None], tasks: Iterator[Task]
+) -> Iterator[Task]:
+    """A set_epoch for the resumed epoch must not undo the step that the sampler took in it."""
+    samplers.restore(
+        SamplerState(after if now == saved.epoch != after else None)
+        for now, saved, after in zip(samplers.epochs(), recipe.samplers, reached)
+    )
+    yield from tasks
 
 
 def _replay(
