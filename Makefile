@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo check bench compat compat-oldest compat-newest compat-conda
+.PHONY: demo check bench reference trainers compat compat-oldest compat-newest compat-conda
 
 demo: .venv/has-test
 	$(BIN)/python -W "ignore:No ccache found" -m examples.digits_stock_loader
@@ -18,13 +18,22 @@ check: .venv/has-dev
 bench: .venv/has-bench
 	$(BIN)/python -W ignore -m benchmarks $(ARGS)
 
+reference: .venv/has-dev
+	$(BIN)/python -W ignore -m pdoc paddle_collate --docformat google --no-show-source -o site
+
+# PaddleFormers pins other versions, so it gets an environment of its own.
+trainers:
+	$(PYTHON) -m venv .compat/trainers
+	.compat/trainers/bin/pip install -q -e ".[trainers]"
+	.compat/trainers/bin/pytest -q tests/project/test_trainers.py
+
 # The oldest and the newest versions that the package supports.
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 compat: compat-oldest compat-newest compat-conda
 
 compat-oldest:
-	$(call test_on,$(OLDEST_PYTHON),oldest,numpy==1.26.0 paddlepaddle==3.0.0 typing-extensions==4.13.0 rich==13.0.0)
+	$(call test_on,$(OLDEST_PYTHON),oldest,numpy==1.26.0 "pyarrow<22" paddlepaddle==3.0.0 typing-extensions==4.13.0 rich==13.0.0)
 
 compat-newest:
 	$(call test_on,$(NEWEST_PYTHON),newest,)

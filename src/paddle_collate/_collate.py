@@ -18,6 +18,9 @@ def default_collate_fn(batch: Any) -> Any:
     >>> default_collate_fn([{"x": 1, "name": "a"}, {"x": 2, "name": "b"}])
     {'x': array([1, 2]), 'name': ['a', 'b']}
 
+    Args:
+        batch: the samples, at least one.
+
     Raises:
         CollateError: if the samples cannot be batched without changing or losing a value.
     """
@@ -34,5 +37,8 @@ def default_convert_fn(sample: Any) -> Any:
 
     >>> default_convert_fn({"size": (2, 3)})
     {'size': [2, 3]}
+
+    Args:
+        sample: any sample.
     """
     return map_leaves(sample, lambda leaf: leaf, keep_sequences=False)

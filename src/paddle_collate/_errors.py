@@ -35,6 +35,13 @@ class CollateError(Exception):
 
     Each is also a `TypeError`, `ValueError`, `KeyError` or `RuntimeError`.
 
+    >>> from paddle_collate import default_collate_fn
+    >>> try:
+    ...     default_collate_fn([{"x": 1}, {"x": 2}, {"x": None}])
+    ... except CollateError as error:
+    ...     error.path, error.sample
+    (('x',), 2)
+
     Attributes:
         path: the keys and positions that lead to the field; empty for the whole sample.
         sample: the odd sample's position in the batch, if one is to blame.

@@ -14,13 +14,24 @@ _BatchT_co = TypeVar("_BatchT_co", covariant=True)
 
 
 class CollateFn(Protocol[_SampleT, _BatchT_co]):
-    """Anything that turns a list of samples into a batch: `CollateFn[Sample, Batch]`."""
+    """Anything that turns a list of samples into a batch: `CollateFn[Sample, Batch]`.
+
+    >>> join: CollateFn[str, str] = " ".join
+    >>> join(["a", "b"])
+    'a b'
+    """
 
     def __call__(self, batch: list[_SampleT], /) -> _BatchT_co: ...
 
 
 class DefaultCollateFn(Protocol):
-    """A callable that takes any sample, with the overloads of `default_collate_fn`."""
+    """A callable that takes any sample, with the overloads of `default_collate_fn`.
+
+    >>> from paddle_collate import default_collate_fn
+    >>> collate: DefaultCollateFn = default_collate_fn
+    >>> collate([1, 2])
+    array([1, 2])
+    """
 
     def __call__(self, batch: Sequence[Any]) -> Any: ...
 

@@ -2,12 +2,14 @@
 
 import doctest
 import importlib
+import inspect
 import re
 import sys
 import types
 
 import pytest
 
+import paddle_collate
 from support import ROOT
 
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
@@ -49,6 +51,7 @@ def test_examples(example, expected, capsys):
         "_decollate",
         "_declared.collator",
         "_declared.rules",
+        "_errors",
         "_loader.loader",
         "_protocols",
         "_rng",
@@ -59,6 +62,15 @@ def test_examples(example, expected, capsys):
 def test_docstrings(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"paddle_collate.{module}"))
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("name", paddle_collate.__all__)
+def test_a_public_name_has_an_example_and_describes_its_arguments(name):
+    public = getattr(paddle_collate, name)
+    assert ">>> " in public.__doc__
+    if name not in ("CollateError", "CollateFn", "DefaultCollateFn", "PerSample"):  # not called
+        arguments = inspect.signature(public).parameters
+        assert [each for each in arguments if f"{each}: " not in public.__doc__] == []
 
 
 def blocks(page):

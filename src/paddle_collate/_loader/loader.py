@@ -192,12 +192,23 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         return iter(self)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that the latest iterator handed out, as plain data."""
+        """The position after the last batch that the latest iterator handed out, as plain data.
+
+        >>> loader, resumed = (DataLoader(range(3), collate_fn=sum) for _ in range(2))
+        >>> next(iter(loader))
+        0
+        >>> resumed.load_state_dict(loader.state_dict())
+        >>> list(resumed)
+        [1, 2]
+        """
         source = self._source()
         return checkpoint.dump(source.for_saving(self._progress.position), source.settings())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next iteration yield the rest of the saved epoch, or the epoch after it.
+
+        Args:
+            state_dict: what `state_dict` gave, in this release or an earlier one.
 
         Raises:
             ValueError: if the state is from another kind of loader, or cannot be resumed exactly.
