@@ -12,6 +12,7 @@ import pytest
 from paddle.io import BatchSampler, DistributedBatchSampler, SubsetRandomSampler
 
 from loading import Counting, Restarting, draw, epochs, indices, loader_of, stopped
+from paddle_collate import LengthBatchSampler
 from support import ROOT, Made, Stream, run, script, share_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This IterableDataset")
@@ -291,6 +292,27 @@ def test_states_of_format_1_still_open(name, saved_again):
         loader.load_state_dict(json.loads(state))
     exact = 1 if name == "unseeded" else 2  # its later epochs are np.random's
     assert epochs(loader, exact) == saved["then"][:exact]
+
+
+def fixture_loaders_of_format_2():
+    lengths = [1 + i * 7 % 11 for i in range(20)]
+    by_length = {
+        "by length": LengthBatchSampler(lengths, budget=24),
+        "packed": LengthBatchSampler(lengths, budget=24, packed=True),
+        "by size, second rank": LengthBatchSampler(
+            list(zip(lengths, reversed(lengths))), batch_size=3, num_replicas=2, rank=1
+        ),
+    }
+    loaders = {name: loader_of(range(20), batch_sampler=s) for name, s in by_length.items()}
+    return fixture_loaders() | loaders
+
+
+@pytest.mark.parametrize("name", fixture_loaders_of_format_2())
+def test_states_of_format_2_still_open(name):
+    saved = json.loads((ROOT / "tests/fixtures/state_v2.json").read_text())[name]
+    loader = fixture_loaders_of_format_2()[name]
+    loader.load_state_dict(saved["state"])
+    assert epochs(loader, len(saved["then"])) == saved["then"]
 
 
 def test_a_killed_training_run_is_finished_by_a_new_process(tmp_path):
