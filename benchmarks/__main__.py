@@ -53,4 +53,5 @@ if options.write:
     rewrite(DOCS / "benchmarks.md", texts)
     if chart.PANELS.keys() <= results.keys():
         chart.draw(results, DOCS / "speed.png")
-        rewrite(DOCS.parent / "README.md", {"headline": chart.headline(results)})
+        for readme in DOCS.parent.glob("README*.md"):
+            rewrite(readme, {"headline": chart.headline(results)})

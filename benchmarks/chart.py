@@ -3,10 +3,14 @@
 import matplotlib.pyplot as plt
 
 PANELS = {
+    "training": (
+        "A training epoch",
+        "over the best peer",
+        "Paddle, torch, SPDL, transformers, Lhotse",
+    ),
+    "loading": ("Loading alone", "speed-up", "Paddle, torch, SPDL"),
     "collate": ("default_collate_fn", "speed-up", "Paddle, torch"),
     "padding": ("Collator with Pad", "over the loop", "a NumPy loop"),
-    "two_workers": ("DataLoader, 2 workers", "over all three", "Paddle, torch, SPDL"),
-    "no_workers": ("DataLoader, no workers", "over all three", "Paddle, torch, SPDL"),
 }
 
 
@@ -15,6 +19,8 @@ def headline(results):
         f"| {title} | {results[name].mean(ratio):.2f}x | {_rival(peers)} |"
         for name, (title, ratio, peers) in PANELS.items()
     ]
+    over_paddle = results["training"].mean("over Paddle")
+    rows.insert(0, f"| A training epoch | {over_paddle:.2f}x | Paddle's loader |")
     return "\n".join(["| | Speed | Over |", "|---|--:|---|", *rows])
 
 
@@ -23,7 +29,7 @@ def _rival(peers):
 
 
 def draw(results, path):
-    figure, grid = plt.subplots(2, 2, figsize=(12, 7.2), height_ratios=(11, 14), layout="tight")
+    figure, grid = plt.subplots(2, 2, figsize=(15, 7.2), height_ratios=(9, 11), layout="tight")
     for axes, (name, (title, ratio, peers)) in zip(grid.flat, PANELS.items()):
         speedups = results[name].speedups(ratio)
         colours = ["#2563a8" if value >= 1 else "#c9622b" for value in speedups.values()]

@@ -9,15 +9,18 @@ import paddle
 import torch
 from numpy.typing import NDArray
 from paddle.io.dataloader import collate as stock
+from transformers.trainer_pt_utils import LengthGroupedSampler
 
 from paddle_collate import (
     CollateError,
     Collator,
     Concat,
     DataLoader,
+    LengthBatchSampler,
     Mask,
     Offsets,
     Pad,
+    Table,
     decollate_batch,
     default_collate_fn,
     default_convert_fn,
@@ -26,7 +29,7 @@ from paddle_collate import (
 from .collate import converted
 from .data import floats, pad_loop, rng
 from .harness import drain, duration, race
-from .steps import Cycled
+from .steps import Cycled, Spdl
 
 SIZES = (2, 48, 480)
 FLOATS = NDArray[np.float32]
@@ -135,6 +138,37 @@ def epoch(workers):
     return contestants
 
 
+def by_length(count):
+    lengths = rng.integers(1, 3000, 200 * count).tolist()
+    return (
+        lambda: drain(LengthBatchSampler(lengths, batch_size=count)),
+        lambda: drain(LengthGroupedSampler(count, lengths=lengths)),
+    )
+
+
+def by_column(count):
+    samples = frames(999) * (200 * count // 999) + frames(200 * count % 999)
+    table, options = Table.from_samples(samples), {"batch_size": count, "shuffle": True}
+
+    def by_hand(batch):
+        return pad_loop([sample[0] for sample in batch], np.float32)
+
+    collator = Collator(rules={0: Pad()})
+    return (
+        lambda: drain(DataLoader(table, collate_fn=collator, **options)),
+        lambda: drain(torch.utils.data.DataLoader(samples, collate_fn=by_hand, **options)),
+    )
+
+
+def threads(count):
+    data = Cycled(steps(999), 200 * count)
+    options = {"num_workers": 2, "worker_type": "thread", "as_tensors": False}
+    return (
+        lambda: drain(DataLoader(data, batch_size=count, **options)),
+        lambda: drain(Spdl(data, count, 2, stock.default_collate_fn)),
+    )
+
+
 def table():
     entries = {
         "`default_collate_fn`, named tuples | Paddle": default,
@@ -147,6 +181,9 @@ def table():
         "`Collator.decollate` | NumPy loop": unpad,
         "`DataLoader`, 200 batches, no workers | Paddle": epoch(0),
         "`DataLoader`, 200 batches, 2 workers | Paddle": epoch(2),
+        "`DataLoader`, 200 batches, 2 threads | SPDL": threads,
+        "`Table` of ragged frames, 200 batches | torch on a list": by_column,
+        "`LengthBatchSampler`, 200 batches | transformers": by_length,
     }
     lines = [f"| Entry point | Peer | {' | '.join(map(str, SIZES))} |", "|---|---|--:|--:|--:|"]
     for name, contestants in entries.items():
