@@ -19,6 +19,7 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 LARGE = 64 << 10
+join_bytes: Any = bytearray().join
 _REUSED_BY_MALLOC = 4 << 20
 POOL_BYTES = 512 << 20
 # A block that this many requests in a row did not use is let go.

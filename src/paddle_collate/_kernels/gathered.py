@@ -16,7 +16,7 @@ import numpy as np
 from .._containers import build_record
 from .._devices import cpu
 from .._errors import CollateError
-from .._memory import Array, DType
+from .._memory import Array, DType, join_bytes
 from .._paddle import to_tensor
 from .casts import NUMBER_KINDS, cast
 from .numbers import BOOL, FLOAT64, INT64
@@ -60,10 +60,18 @@ class Gathered(_Samples):
 class _Numbers(Gathered):
     """`values` is a new array, or a Tensor that only Paddle can hold."""
 
-    def __init__(self, values: Any, form: Form) -> None:
-        self._values = values
-        self.form: Form = form
-        self._is_given = False
+    form: Form
+    _gathered: Any = None
+    _is_given = False
+
+    @property
+    def _values(self) -> Any:
+        if self._gathered is None:
+            self._gathered = self._gather()
+        return self._gathered
+
+    def _gather(self) -> Any:
+        raise NotImplementedError
 
     def values(self, dtype: DType | None) -> Array | None:
         """An array of the caller's own, in the dtype that the samples would be joined in."""
@@ -94,6 +102,9 @@ class _Numbers(Gathered):
 class Dense(_Numbers):
     """Samples of one shape, along the first axis."""
 
+    def __init__(self, values: Any, form: Form) -> None:
+        self._gathered, self.form = values, form
+
     def __len__(self) -> int:
         return int(self._values.shape[0])
 
@@ -115,11 +126,14 @@ class Dense(_Numbers):
 
 
 class Ragged(_Numbers):
-    """Samples that differ in length, one after another."""
+    """Samples that differ in length. `rows` are views of the table, and only to be read."""
 
-    def __init__(self, values: Array, lengths: list[int], form: Form) -> None:
-        super().__init__(values, form)
-        self.lengths = lengths
+    def __init__(self, rows: list[Array], lengths: list[int], form: Form) -> None:
+        self.rows, self.lengths, self.form = rows, lengths, form
+
+    def _gather(self) -> Any:
+        first = self.rows[0]
+        return np.ndarray((sum(self.lengths), *first.shape[1:]), first.dtype, join_bytes(self.rows))
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -24,7 +24,7 @@ from .._errors import (
     renumber,
 )
 from .._kinds import classes_of, kind_of
-from .._memory import LARGE, Array, DType, empty, may_allocate
+from .._memory import LARGE, Array, DType, empty, join_bytes, may_allocate
 from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
 from .extents import Extent, filler, is_zero, masks_by_length, place, row_masks
@@ -33,7 +33,7 @@ from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
 from .pad_tensors import pad_tensors
 from .ragged import aligned_operands, are_alike, bounding_shape, first_entry_class
-from .stack import ROWS, join_bytes
+from .stack import ROWS
 
 _KEPT_GAPS = 256
 # The least size of each padded axis in this batch, if other fields have a say in it.
@@ -185,6 +185,12 @@ class Padder:
     def _pad_ragged(
         self, rows: Ragged, declared: DType | None, floors: Floors
     ) -> tuple[Array, Extent] | None:
+        if rows.form == "numpy" and self.axes == (0,) and rows.rows[0].ndim > 1:
+            # Wide rows: one copy, straight from the table.
+            arrays = rows.rows
+            return self._pad_arrays(arrays, declared, floors) or self._pad_anything(
+                arrays, declared, floors
+            )
         if self.axes != (0,) or (values := rows.values(declared)) is None:
             return None
         lengths = rows.lengths

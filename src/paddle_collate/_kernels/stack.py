@@ -21,7 +21,7 @@ from .._errors import (
     unequal_shapes,
 )
 from .._kinds import classes_of, kind_of
-from .._memory import Array, DType, empty
+from .._memory import Array, DType, empty, join_bytes
 from .._paddle import (
     complex_dtypes,
     is_sparse,
@@ -47,7 +47,6 @@ _SMALL_ARRAY = 8 << 10  # bytes
 _SMALL_BATCH = 1 << 20
 
 _DTYPE, _NDIM, _SHAPE = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
-join_bytes: Any = bytearray().join
 
 
 def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) -> Any:

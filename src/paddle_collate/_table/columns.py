@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from .._containers import build_record, map_leaves
 from .._devices import Tensor, cpu, paddle
 from .._kernels.gathered import Dense, Form, Ragged, Records
-from .._kernels.stack import join_bytes
 from .._kinds import kind_of
 from .._memory import LARGE, Array, empty
 from .._paddle import needs_paddle_ops, to_tensor
@@ -156,9 +155,7 @@ class RaggedColumn(Column):
         starts, ends, values = self._starts[indices], self._ends[indices], self._values
         chunks: list[int] = self._chunks.find(indices)[0]
         rows = [values[c][a:b] for c, a, b in zip(chunks, starts.tolist(), ends.tolist())]
-        lengths: list[int] = (ends - starts).tolist()
-        shape = (sum(lengths), *values[0].shape[1:])
-        return Ragged(np.ndarray(shape, values[0].dtype, join_bytes(rows)), lengths, self._form)
+        return Ragged(rows, (ends - starts).tolist(), self._form)
 
     def shapes(self) -> Sequence[Indices] | None:
         return [
