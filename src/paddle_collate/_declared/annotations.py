@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 import types
 import typing
 from collections.abc import Mapping
@@ -152,6 +153,8 @@ def record_fields(
             f"the annotations of {record} cannot be read: {error}",
             "Every name in them must exist at run time, not only under TYPE_CHECKING.",
         ) from error
+    names_in_reach = {**namespace, **getattr(sys.modules.get(cls.__module__), "__dict__", {})}
+    hints = {name: _unquoted(hint, names_in_reach) for name, hint in hints.items()}
     bound = _inherited(cls, record.args, record.bound)
     if is_typeddict(cls):
         fields = {name: unwrap(hint, bound) for name, hint in hints.items()}
@@ -164,6 +167,16 @@ def record_fields(
     if dataclasses.is_dataclass(cls):
         names = tuple(field.name for field in dataclasses.fields(cls) if field.init or every)
     return {name: unwrap(hints.get(name, Any), bound) for name in names}
+
+
+def _unquoted(hint: Any, names: Mapping[str, Any]) -> Any:
+    """Python 3.10 leaves the name in `list["Tree"]` a string."""
+    if type(hint) is types.GenericAlias:
+        parts = (
+            names.get(a, a) if isinstance(a, str) else _unquoted(a, names) for a in hint.__args__
+        )
+        return types.GenericAlias(typing.cast(type, hint.__origin__), tuple(parts))
+    return hint
 
 
 def _inherited(cls: Any, args: tuple[Any, ...], outer: Mapping[Any, Any]) -> dict[Any, Any]:
