@@ -20,6 +20,7 @@ def decollate_batch(
     [{'x': 1, 'name': 'a', 'loss': 0.5}, {'x': 2, 'name': 'b', 'loss': 0.5}]
 
     Args:
+        batch: any nesting of containers, arrays, Tensors and plain values.
         detach: take Tensors out of the graph, and turn 0-d results into Python numbers.
         pad: give as many samples as the longest field has; otherwise, as the shortest.
         fill_value: what stands for a field that has run out.

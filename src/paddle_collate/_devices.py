@@ -13,13 +13,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 # Paddle's annotations are partly unknown to strict checkers; the stubs name the real class.
 Tensor: TypeAlias = Any
+Place: TypeAlias = Any
 
 _MAX_COPIES = 64
 _MAX_COPIED_VALUES = 64 << 20
-
-
-class Place(Protocol):
-    def is_cpu_place(self) -> bool: ...
 
 
 class _Event(Protocol):
@@ -42,6 +39,12 @@ def paddle() -> Any:
 def cpu() -> Place:
     place: Place = paddle().CPUPlace()
     return place
+
+
+def is_cpu(place: Place) -> bool:
+    """In Paddle 3.0, only a Tensor's place has the method."""
+    ask = getattr(place, "is_cpu_place", None)
+    return bool(ask()) if ask else isinstance(place, type(cpu()))
 
 
 def current_place() -> Place:

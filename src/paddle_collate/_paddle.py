@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._devices import Place, Tensor, cpu, current_place, destination, paddle, upload
+from ._devices import Place, Tensor, cpu, current_place, destination, is_cpu, paddle, upload
 from ._errors import CollateError, CollateTypeError, CollateValueError
 from ._memory import Array, DType
 
@@ -104,7 +104,7 @@ def wrap(array: Array, place: Place | None = None) -> Tensor:
     tensor = library.Tensor.__new__(library.Tensor)
     _tensor_init()(tensor, array, cpu(), False, True)  # not persistable, zero-copy
     place = place or destination.place or current_place()
-    return tensor if place.is_cpu_place() else upload(tensor, array.size, place)
+    return tensor if is_cpu(place) else upload(tensor, array.size, place)
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._devices import current_place, paddle
+from .._devices import current_place, is_cpu, paddle
 from .._rng import derive
 from .paddle_compat.private import GeneratorState, cpu_generator
 from .reachable import reachable
@@ -25,7 +25,7 @@ def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed >> 21)
     # All three are Mersenne Twisters; equal seeds would give equal bits.
-    (cpu_generator().manual_seed if current_place().is_cpu_place() else paddle().seed)(seed + 1)
+    (cpu_generator().manual_seed if is_cpu(current_place()) else paddle().seed)(seed + 1)
 
 
 class GlobalStates(NamedTuple):
@@ -38,7 +38,7 @@ class GlobalStates(NamedTuple):
 
     @classmethod
     def read(cls) -> GlobalStates:
-        devices = None if current_place().is_cpu_place() else paddle().get_rng_state()
+        devices = None if is_cpu(current_place()) else paddle().get_rng_state()
         return cls(random.getstate(), numpy_state(), cpu_generator().get_state(), devices)
 
     def restore(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._containers import map_leaves, parts_of
-from ..._devices import Place, current_place, move, upload
+from ..._devices import Place, current_place, is_cpu, move, upload
 from ..._kinds import CONTAINERS, kind_of
 from ..._paddle import to_array, to_tensor
 
@@ -19,10 +19,10 @@ def dynamic_delivery(
     as_tensors: bool, place: Place, own_batches: bool
 ) -> Callable[[Any], Any] | None:
     """What is left to do to a batch, if anything."""
-    all_on_cpu = place.is_cpu_place() and current_place().is_cpu_place()
+    all_on_cpu = is_cpu(place) and is_cpu(current_place())
     if all_on_cpu and not as_tensors:
         return None
-    may_queue = own_batches and not place.is_cpu_place()
+    may_queue = own_batches and not is_cpu(place)
 
     def deliver(batch: Any) -> Any:
         seen: set[int] = set()

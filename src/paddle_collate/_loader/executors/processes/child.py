@@ -12,7 +12,7 @@ import socket
 import threading
 from typing import NamedTuple
 
-from ...._devices import cpu, current_place, paddle
+from ...._devices import cpu, current_place, is_cpu, paddle
 from ...._memory import source
 from ...readers import Reader, reader_for
 from ...work import Assignment, Seat
@@ -86,7 +86,7 @@ def _set_up(birth: Birth, given: Reader | bytes) -> Reader:
     reopen(birth.file_offsets)
     if not paddle().in_dynamic_mode():
         paddle().disable_static()
-    if not current_place().is_cpu_place():  # a forked process cannot use its parent's device
+    if not is_cpu(current_place()):  # a forked process cannot use its parent's device
         paddle().set_device("cpu")
     if isinstance(given, bytes):
         given = reader_for(pickle.loads(given), birth.seat, cpu())
