@@ -1,6 +1,5 @@
 """Shared sizes, bounds, packing, derived fields, and paths into samples."""
 
-import dataclasses
 import pickle
 from typing import Annotated, Any, Generic, NamedTuple
 
@@ -32,7 +31,7 @@ from paddle_collate import (
     default_collate_fn,
     for_paddle,
 )
-from support import Made, assert_same, refusal
+from support import Made, assert_same, refusal, run, script
 
 FORMS = pytest.mark.parametrize("form", [list, np.array, paddle.to_tensor])
 
@@ -299,19 +298,40 @@ def test_sparse_tensors(csr):
     refusal(Collator(Annotated[np.ndarray, Using(lambda samples: samples[0])]), [sparse(0)])
 
 
-@pytest.mark.parametrize("adapt", [for_paddle, lambda fn: fn])
-@pytest.mark.parametrize("workers", [0, 2])
-def test_in_the_stock_loader(adapt, workers):
-    def load(collator):
-        data = Made(40, lambda i: {"a": i, "b": [i], "c": 0.5})
-        options = {"batch_size": 2, "num_workers": workers, "collate_fn": adapt(collator)}
-        return list(paddle.io.DataLoader(data, **options))
+IN_THE_STOCK_LOADER = """
+    import dataclasses, sys
+    import paddle
+    from paddle import Tensor
+    from paddle_collate import CollateError, Collator, for_paddle
 
-    batches = load(Collator(dict[str, Tensor]))
-    assert paddle.concat([batch["b"] for batch in batches]).tolist() == [[i] for i in range(40)]
-    record = dataclasses.make_dataclass("Record", [("a", Tensor)])
-    assert "paddle_collate.DataLoader" in str(refusal(load, Collator(record)))
-    assert refusal(load, Collator(batch_of(z=Tensor))).path == ("z",)
+    class Data(paddle.io.Dataset):
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, i):
+            return {"a": i, "b": [i], "c": 0.5}
+
+    adapter, workers, field = sys.argv[1:]
+    record = dataclasses.make_dataclass("Record", [(field, Tensor)])
+    collator = Collator(dict[str, Tensor] if field == "b" else record)
+    collate = for_paddle(collator) if adapter == "for_paddle" else collator
+    options = {"batch_size": 2, "num_workers": int(workers), "collate_fn": collate}
+    loader = paddle.io.DataLoader(Data(), **options)
+    try:
+        print(paddle.concat([batch["b"] for batch in loader]).tolist())
+    except CollateError as error:
+        print(error.path, "paddle_collate.DataLoader" in str(error))
+"""
+
+
+@pytest.mark.parametrize(("adapter", "workers"), [("for_paddle", 0), ("for_paddle", 2), ("", 2)])
+@pytest.mark.parametrize(
+    ("field", "expected"), [("b", [[i] for i in range(8)]), ("a", "() True"), ("z", "('z',) False")]
+)
+def test_in_the_stock_loader(adapter, workers, field, expected, tmp_path):
+    """A process each: after an error that loader's threads run on, which makes a fork unsafe."""
+    command = [*script(tmp_path, IN_THE_STOCK_LOADER), adapter, workers, field]
+    assert run(command).stdout == f"{expected}\n"
 
 
 def test_for_paddle_changes_nothing_elsewhere():
