@@ -178,6 +178,29 @@ def test_a_hugging_face_stream_resumes_exactly_and_later_epochs_are_whole(
     assert epochs(resumed) == [whole[taken:], whole, whole]
 
 
+def test_a_failed_replay_is_closed_before_the_next_begins():
+    class Exclusive(paddle.io.IterableDataset):
+        live = []  # noqa: RUF012
+
+        def __iter__(self):
+            assert not Exclusive.live
+            Exclusive.live.append(self)
+            try:
+                yield from range(9)
+            finally:
+                Exclusive.live.clear()
+
+        def state_dict(self):
+            return {}
+
+        def load_state_dict(self, state):
+            pass
+
+    state, resumed = stopped(loader_of(Exclusive()), 1), loader_of(Exclusive())
+    resumed.load_state_dict(state)
+    assert list(resumed) == [[3, 4, 5], [6, 7, 8]]
+
+
 class Seeking(paddle.io.IterableDataset):
     """It has no state until it is iterated."""
 

@@ -52,6 +52,10 @@ class Cursor:
         self.ended = self.ended or len(samples) < count
         return samples
 
+    def abandon(self) -> None:
+        """An iterator that prefetches in threads moves its stream for as long as it lives."""
+        self._samples, self.ended = None, True
+
     def count_batch(self, samples: list[Any]) -> None:
         self.batches += 1
         self.checksum = of_excerpt(samples, self.checksum)
@@ -141,9 +145,12 @@ class Replay:
         by_snapshot = snapshot and self._attempt(mark, snapshot)
         if by_snapshot and by_snapshot.same_samples:
             return by_snapshot.resumed
+        if by_snapshot:
+            by_snapshot.resumed.cursor.abandon()
         rollback.restore()
         if (by_start := self._attempt(mark, None)).same_samples:
             return by_start.resumed
+        by_start.resumed.cursor.abandon()
         rollback.restore()
         # Samples with unseeded noise never verify. The state has to vouch for itself then.
         vouched = by_snapshot and by_snapshot.same_state
