@@ -18,8 +18,10 @@ check: .venv/has-dev
 bench: .venv/has-bench
 	$(BIN)/python -W ignore -m benchmarks $(ARGS)
 
+# pdoc sees the lazy names only once they have been imported.
 reference: .venv/has-dev
-	$(BIN)/python -W ignore -m pdoc paddle_collate --docformat google --no-show-source -o site
+	$(BIN)/python -W ignore -c "from paddle_collate import *; from pdoc.__main__ import cli; cli()" \
+		paddle_collate --docformat google --no-show-source -o site
 
 # PaddleFormers pins other versions, so it gets an environment of its own.
 trainers:

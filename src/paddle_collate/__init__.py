@@ -39,7 +39,8 @@ else:
 
     def __getattr__(name: str) -> object:
         if name in _LAZY:
-            return getattr(importlib.import_module(_LAZY[name], __name__), name)
+            module = importlib.import_module(_LAZY[name], __name__)
+            return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

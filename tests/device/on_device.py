@@ -65,6 +65,7 @@ def test_a_tensor_takes_one_copy_at_most(options, places, default, monkeypatch):
     assert batch.numpy().tolist() == [[1]] and len(copies) == (not isinstance(places, str))
 
 
+@pytest.mark.skipif(paddle.__version__.startswith("3.0."), reason="recording an event waits there")
 def test_the_loop_does_not_wait_for_the_device():
     batches = iter(DataLoader(Made(3, lambda i: np.full(50_000, i))))
     step(2)
