@@ -108,6 +108,29 @@ def test_of_samples(rows, cls, collate):
     assert_alike(table, collate)
 
 
+BY_POSITION = [
+    Collator(rules={0: Pad()}),
+    Collator(rules={0: Pad(), 2: Mask(0)}),
+    Collator(rules={0: Pad(), "mask": Mask(0)}),
+    Collator(rules={5: Pad()}),
+    Collator(tuple[Annotated[Any, Pad()], ...]),
+]
+
+
+@settings(max_examples=400)
+@given(rows_of(VALUES), st.sampled_from(BY_POSITION))
+def test_of_tuples_with_rules_by_position(rows, collate):
+    assert_alike(Table.from_samples(rows), collate)
+
+
+@pytest.mark.parametrize("collate", [BY_POSITION[0], BY_POSITION[1], BY_POSITION[4]])
+def test_no_tuples_are_made(collate, monkeypatch):
+    table = Table.from_samples(([1] * n, [2, 2]) for n in (1, 2))
+    monkeypatch.setattr(Gathered, "samples", None)
+    (batch,) = DataLoader(table, batch_size=2, collate_fn=collate)
+    assert batch[0].tolist() == [[1, 0], [1, 1]]
+
+
 @settings(max_examples=600)
 @given(rows_of(FOR_ARROW), st.integers(1, 5), st.booleans(), COLLATES)
 def test_of_arrow_in_chunks_and_slices(rows, chunk, narrow, collate):

@@ -133,13 +133,13 @@ class Undeclared(Field):
         if not self.ruled.slots:
             batch = mark_fields(collate(samples, self.types, self.depth))
             return list(batch) if batch.__class__ is Fields else batch
-        if isinstance(samples, Records) and samples.cls is dict:
-            done = self.ruled.collate_slots(samples, layouts)
+        if isinstance(samples, Records) and samples.cls in (dict, tuple):
+            done = self.ruled.collate_slots(samples.as_dicts(), layouts)
             fields = {
                 key: done[key] if key in done else collate(column, self.types, self.depth + 1)
                 for key, column in samples.columns.items()
             }
-            samples = [{}]  # all that is still asked of them is their class
+            samples = [samples.cls()]  # all that is still asked of them is their class
         else:
             dicts = _same_containers(samples)
             done = self.ruled.collate_slots(dicts, layouts)
@@ -178,15 +178,16 @@ class Each(Field):
     field: Field
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        if isinstance(samples, Records) and samples.cls is dict and self.form == "dict":
-            return self._record(dict(samples.columns)).collate_slots(samples, layouts)
-        dicts = _same_containers(samples)
-        if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
-            problem = f"{describe(samples[0])}, but the field is declared as a {self.form}"
-            raise CollateTypeError(problem, sample=0)
-        if any(sample.keys() != dicts[0].keys() for sample in dicts):
-            raise unequal_keys(dicts)
-        values = self._record(dicts[0]).collate_slots(dicts, layouts)
+        if isinstance(samples, Records) and samples.cls is (dict if self.form == "dict" else tuple):
+            values = self._record(dict(samples.columns)).collate_slots(samples.as_dicts(), layouts)
+        else:
+            dicts = _same_containers(samples)
+            if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
+                problem = f"{describe(samples[0])}, but the field is declared as a {self.form}"
+                raise CollateTypeError(problem, sample=0)
+            if any(sample.keys() != dicts[0].keys() for sample in dicts):
+                raise unequal_keys(dicts)
+            values = self._record(dicts[0]).collate_slots(dicts, layouts)
         return values if self.form == "dict" else tuple(values.values())
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:

@@ -157,6 +157,9 @@ class Records(Gathered):
     def __len__(self) -> int:
         return self._count
 
+    def as_dicts(self) -> Records:
+        return self if self.cls is dict else Records(dict, self.columns, self._count)
+
     def _make_samples(self) -> list[Any]:
         rows = zip(*self.columns.values())
         if self.cls is tuple:
