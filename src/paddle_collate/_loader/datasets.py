@@ -9,10 +9,6 @@ from .._devices import paddle
 from .reachable import attributes_of, reachable
 
 
-class Indexed(Protocol):
-    def __getitem__(self, index: Any, /) -> Any: ...
-
-
 class Stream(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
 

@@ -1,4 +1,4 @@
-"""Every use of a name that Paddle does not promise to keep. A test fails if one moves."""
+"""The loader's use of names that Paddle does not promise to keep. A test fails if one moves."""
 
 from __future__ import annotations
 
