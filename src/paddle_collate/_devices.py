@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import functools
-import importlib
 import os
 import sys
 import threading
 from collections import deque
 from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from ._compat.paddle import copy_to, current_place, has_events, paddle
 
 # Paddle's annotations are partly unknown to strict checkers; the stubs name the real class.
 Tensor: TypeAlias = Any
@@ -26,16 +27,6 @@ class _Event(Protocol):
 
 
 @functools.cache
-def paddle() -> Any:
-    try:
-        return importlib.import_module("paddle")
-    except ModuleNotFoundError as error:
-        if error.name == "paddle":
-            error.msg += ". Install paddlepaddle (the [cpu] extra) or paddlepaddle-gpu."
-        raise
-
-
-@functools.cache
 def cpu() -> Place:
     place: Place = paddle().CPUPlace()
     return place
@@ -45,12 +36,6 @@ def is_cpu(place: Place) -> bool:
     """In Paddle 3.0, only a Tensor's place has the method."""
     ask = getattr(place, "is_cpu_place", None)
     return bool(ask()) if ask else isinstance(place, type(cpu()))
-
-
-def current_place() -> Place:
-    """`paddle.get_device()` says the same, as text and many times slower."""
-    place: Place = paddle().framework._current_expected_place_()
-    return place
 
 
 class _Destination(threading.local):
@@ -79,11 +64,10 @@ def upload(tensor: Tensor, size: int, place: Place) -> Tensor:
     The copy queues behind the device's work, where a blocking one would wait for it. Paddle does
     not keep the source alive for every device, so that is done here.
     """
-    core = paddle().base.core
     # Paddle makes events only for the current device.
-    if type(place) not in (core.CUDAPlace, core.CustomPlace) or str(place) != str(current_place()):
+    if not has_events(place) or str(place) != str(current_place()):
         return move(tensor, place)
-    copied = tensor._copy_to(place, False)  # `to` is slower, and resets once-only warnings
+    copied = copy_to(tensor, place, blocking=False)
     done = paddle().device.current_stream(place).record_event()
     with _lock:
         while _copies and (_copies[0].done.query() or _too_far_ahead()):
@@ -97,7 +81,9 @@ def move(tensor: Tensor, place: Place) -> Tensor:
     """Any Tensor on `place`, in its graph. It may change or go as soon as this returns."""
     if str(tensor.place) == str(place):
         return tensor
-    return tensor._copy_to(place, True) if tensor.stop_gradient else tensor.to(place, blocking=True)
+    if tensor.stop_gradient:
+        return copy_to(tensor, place, blocking=True)
+    return tensor.to(place, blocking=True)
 
 
 def _too_far_ahead() -> bool:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ._devices import Place, Tensor, cpu, current_place, destination, is_cpu, paddle, upload
+from ._compat.paddle import current_place, new_static_tensor, paddle, tensor_init
+from ._devices import Place, Tensor, cpu, destination, is_cpu, upload
 from ._errors import CollateError, CollateTypeError, CollateValueError
 from ._memory import Array, DType
 
@@ -98,20 +98,13 @@ def wrap(array: Array, place: Place | None = None) -> Tensor:
     library = paddle()
     if not library.in_dynamic_mode():  # making an eager Tensor would crash Paddle
         # A copy: to free NumPy's memory, the executor's threads would wait for the GIL for ever.
-        fed = library.base.core.DenseTensor()
+        fed = new_static_tensor()
         fed.set(array, cpu())
         return fed
     tensor = library.Tensor.__new__(library.Tensor)
-    _tensor_init()(tensor, array, cpu(), False, True)  # not persistable, zero-copy
+    tensor_init()(tensor, array, cpu(), False, True)  # not persistable, zero-copy
     place = place or destination.place or current_place()
     return tensor if is_cpu(place) else upload(tensor, array.size, place)
-
-
-@functools.cache
-def _tensor_init() -> Callable[..., None]:
-    """Paddle 3.3 wraps its constructor in Python, which takes half as long again."""
-    init: Callable[..., None] = getattr(paddle(), "original_init", paddle().Tensor.__init__)
-    return init
 
 
 def _tensor_form(array: Array) -> Array:

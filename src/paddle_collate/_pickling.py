@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ._devices import Tensor, paddle
+from ._compat.paddle import paddle
+from ._devices import Tensor
 from ._kernels.casts import NUMBER_KINDS
 from ._memory import Array, empty
 from ._paddle import is_bfloat16, is_sparse, to_array, wrap

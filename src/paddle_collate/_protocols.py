@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from ._stock_loader import for_stock_loader, is_stock_loader
+from ._compat.paddle import is_stock_loader
+from ._stock_loader import for_stock_loader
 
 _SampleT = TypeVar("_SampleT")
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
 from typing_extensions import Self
 
-from ._devices import paddle
+from ._compat.paddle import paddle
 from ._errors import CollateError, CollateTypeError, describe
 from ._kinds import kind_of
 from ._paddle import is_sparse
-
-
-def is_stock_loader(caller: FrameType) -> bool:
-    return caller.f_globals.get("__name__") == "paddle.io.dataloader.fetcher"
 
 
 def for_stock_loader(collate: Callable[[Any], Any], samples: Any) -> Any:

@@ -12,7 +12,7 @@ import pytest
 
 from examples.digits_data import load, new_model
 from paddle_collate import Collator, DataLoader
-from paddle_collate._loader.paddle_compat import private as paddle_private
+from paddle_collate._compat import paddle as paddle_private
 from support import ROOT, Made, run, script
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from .._devices import paddle
+from .._compat.paddle import paddle
 from .._errors import brief
 from .._loader.datasets import is_stream
 from .._loader.loader import DataLoader

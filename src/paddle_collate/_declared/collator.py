@@ -10,6 +10,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar, get_type_hints
 
+from .._compat.paddle import is_stock_loader
 from .._containers import part_of
 from .._default.collate import as_samples
 from .._errors import (
@@ -24,7 +25,7 @@ from .._errors import (
 )
 from .._kernels.gathered import Gathered
 from .._kinds import kind_of
-from .._stock_loader import for_stock_loader, is_stock_loader
+from .._stock_loader import for_stock_loader
 from .annotations import Annotation, unwrap
 from .fields import Alike, Custom, Derived, Field, Layouts, Path, Splitting
 from .fit import Fit

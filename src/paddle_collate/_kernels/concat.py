@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._devices import Tensor, paddle
+from .._compat.paddle import paddle
+from .._devices import Tensor
 from .._errors import CollateTypeError
 from .._memory import Array, DType, empty
 from .casts import unrepresentable

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .._devices import Tensor, move, paddle
+from .._compat.paddle import paddle
+from .._devices import Tensor, move
 from .extents import Extent
 
 

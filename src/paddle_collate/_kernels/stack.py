@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._devices import Tensor, paddle
+from .._compat.paddle import paddle
+from .._devices import Tensor
 from .._errors import (
     CollateError,
     CollateValueError,

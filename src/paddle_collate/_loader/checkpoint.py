@@ -12,8 +12,8 @@ import struct
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from .._compat.paddle import generator_state
 from .._errors import brief
-from .paddle_compat.private import generator_state
 from .position import Mark, Past, Position, Recipe, SamplerState, Snapshot, Start
 from .randomness import GlobalStates
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeGuard
 
-from .._devices import paddle
+from .._compat.paddle import paddle
 from .reachable import attributes_of, reachable
 
 

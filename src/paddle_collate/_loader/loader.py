@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 from .._collate import default_collate_fn, default_convert_fn
+from .._compat.paddle import paddle, profiled, without_autotuning
 from .._declared.collator import Collator
-from .._devices import Place, paddle
+from .._devices import Place
 from . import checkpoint
 from .datasets import is_stream
 from .epoch import Epoch, EpochIterator, Progress
@@ -19,7 +20,6 @@ from .executors import Feeds
 from .notes import warn
 from .options import Options, Workers, check_arguments
 from .paddle_compat.delivery import dynamic_delivery, static_steps
-from .paddle_compat.private import profiled, without_autotuning
 from .paddle_compat.samplers import Samplers, budget, sample_sizes
 from .position import Position, Start
 from .randomness import sparing_globals

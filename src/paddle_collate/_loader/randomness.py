@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._devices import current_place, is_cpu, paddle
+from .._compat.paddle import GeneratorState, cpu_generator, current_place, paddle
+from .._devices import is_cpu
 from .._rng import derive
-from .paddle_compat.private import GeneratorState, cpu_generator
 from .reachable import reachable
 
 _T = TypeVar("_T")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._devices import paddle
+from .._compat.paddle import data_ranks, paddle, splits_batches
 from .._errors import brief
 from .._kernels.operands import values_of
 from .._rng import derive
@@ -43,8 +44,8 @@ class LengthBatchSampler(BatchSampler):
         multiple_of: lengths count as rounded up to a multiple of this, as `Pad` rounds them.
         shuffle: each epoch has other batches in another order. Otherwise, the costliest come first.
         seed: fixes those, together with the epoch. It must be the same on all ranks.
-        num_replicas: the number of ranks; Paddle's by default.
-        rank: this process's rank; Paddle's by default.
+        num_replicas: the number of ranks; by default, Paddle's data ranks.
+        rank: this process's rank; by default, its data rank.
 
     Raises:
         ValueError: if a length is negative or not finite, if a sample exceeds the budget, or if
@@ -68,9 +69,9 @@ class LengthBatchSampler(BatchSampler):
         num_replicas: int | None = None,
         rank: int | None = None,
     ) -> None:
-        ranks = paddle().distributed
-        self.nranks = _at_least(1, "num_replicas", num_replicas, ranks.get_world_size())
-        self.local_rank = _at_least(0, "rank", rank, ranks.get_rank())
+        ranks = data_ranks()
+        self.nranks = _at_least(1, "num_replicas", num_replicas, ranks.replicas)
+        self.local_rank = _at_least(0, "rank", rank, ranks.rank)
         if self.local_rank >= self.nranks:
             raise ValueError(f"rank is {self.local_rank}, but there are {self.nranks} replicas")
         if budget is None and (packed or batch_size is None):
@@ -94,9 +95,20 @@ class LengthBatchSampler(BatchSampler):
             "multiple_of": multiple_of,
             "sampler_seed": self._seed,
         }
-        stock: dict[str, Any] = {"batch_size": batch_size and most, "drop_last": False}
-        vars(self).update(stock, shuffle=bool(shuffle))  # what Paddle's loops read
+        self._batch_size = batch_size and most
+        vars(self).update(drop_last=False, shuffle=bool(shuffle))  # what Paddle's loops read
         self.epoch = 0
+
+    @property
+    def batch_size(self) -> int | None:  # type: ignore[override]  # pyright: ignore[reportIncompatibleVariableOverride]
+        """The most samples in a batch, if that was given."""
+        if splits_batches(sys._getframe(1)):  # pyright: ignore[reportPrivateUsage]
+            raise TypeError(
+                "shard_dataloader would replace this LengthBatchSampler with a sampler of its own. "
+                "Pass it is_dataset_splitted=True, and give the sampler the num_replicas and rank "
+                "of the mesh's data axis."
+            )
+        return self._batch_size
 
     def __len__(self) -> int:
         """The number of steps in an epoch."""

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._compat.paddle import paddle
 from .._containers import build_record, map_leaves
-from .._devices import Tensor, cpu, paddle
+from .._devices import Tensor, cpu
 from .._kernels.gathered import Dense, Form, Ragged, Records
 from .._kinds import kind_of
 from .._memory import LARGE, Array, empty

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compat import huggingface
 from .._kernels.gathered import Dense
 from .building import build, holds_numbers
 from .columns import ArrayColumn, Chunks, Column, Indices, RaggedColumn
@@ -136,8 +137,8 @@ def hugging_face_columns(dataset: Any) -> tuple[list[tuple[str, Any]], Indices |
         or not all(_is_plain(dataset.features[n]) for n in names)
     ):
         return None
-    mapping = dataset._indices  # which shuffle and select leave, and nothing public gives
-    rows = None if mapping is None else mapping.column(0).to_numpy().astype(np.int64)
+    mapping = huggingface.shown_rows(dataset)
+    rows = None if mapping is None else mapping.to_numpy().astype(np.int64)
     return [(name, dataset.data.column(name)) for name in names], rows
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._devices import paddle
+from .._compat.paddle import paddle
 from .._kinds import kind_of
 from .._paddle import is_sparse
 from .columns import Column, Indices, MappedColumn, RecordColumn, TensorColumn

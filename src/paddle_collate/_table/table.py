@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices import paddle
+from .._compat.paddle import paddle
 from .building import build
 from .columns import Column
 from .frames import is_instance

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._compat.paddle import current_place
 from ..._containers import map_leaves, parts_of
-from ..._devices import Place, current_place, is_cpu, move, upload
+from ..._devices import Place, is_cpu, move, upload
 from ..._kinds import CONTAINERS, kind_of
 from ..._paddle import to_array, to_tensor
 

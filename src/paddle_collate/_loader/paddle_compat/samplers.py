@@ -10,12 +10,11 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._devices import paddle
+from ..._compat.paddle import accumulation_steps, paddle
 from ..._sampler.sampler import LengthBatchSampler
 from ..checkpoint import Settings
 from ..datasets import has_length, has_state
 from ..position import SamplerState
-from .private import accumulation_steps
 
 # "plain" is in order or shuffled, over the whole dataset. "distributed" and "lengths" are fixed
 # by their epoch, and one rank's state serves all ranks.

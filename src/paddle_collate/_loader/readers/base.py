@@ -6,14 +6,34 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._compat.paddle import set_worker_info
 from ..._devices import Place, destination
 from ..._errors import CollateError, NothingLeftError, locate
 from ..._rng import derive, loading
 from ..notes import USER_ERRORS, noted
-from ..paddle_compat.private import WorkerInfo, set_worker_info
 from ..randomness import HeldGenerators, seed_globals
 from ..work import Assignment, Job, Outcome, Seat, Task
 from .aliasing import owning
+
+
+class WorkerInfo:
+    """Stands in for Paddle's, and notes which of `id` and `num_workers` were asked for."""
+
+    def __init__(self, worker: int, workers: int, dataset: object) -> None:
+        self.dataset = dataset
+        self.seed = 0
+        self.asked: set[str] = set()
+        self._worker, self._workers = worker, workers
+
+    @property
+    def id(self) -> int:
+        self.asked.add("id")
+        return self._worker
+
+    @property
+    def num_workers(self) -> int:
+        self.asked.add("num_workers")
+        return self._workers
 
 
 class Reader:

@@ -12,7 +12,8 @@ import socket
 import threading
 from typing import NamedTuple
 
-from ...._devices import cpu, current_place, is_cpu, paddle
+from ...._compat.paddle import current_place, paddle
+from ...._devices import cpu, is_cpu
 from ...._memory import source
 from ...readers import Reader, reader_for
 from ...work import Assignment, Seat
