@@ -67,7 +67,6 @@ class CollateError(Exception):
         self._advice = advice
         self._usual = usual
         self._batch_ids: list[int] = []
-        self._in_order = True
 
     def __str__(self) -> str:
         text = self._sentence("sample")
@@ -96,22 +95,27 @@ def renumber(error: CollateError, positions: Sequence[int]) -> None:
         error._usual = (positions[error._usual[0]], error._usual[1])
 
 
-def raised_on(error: CollateError, batch: Sequence[object], in_order: bool = True) -> None:
-    """Remember which objects were collated, and whether their order is that of the dataset's."""
-    error._batch_ids, error._in_order = list(map(id, batch)), in_order
+def raised_on(error: CollateError, batch: Sequence[object]) -> None:
+    """Remember which objects were collated."""
+    error._batch_ids = list(map(id, batch))
 
 
 def locate(error: CollateError, samples: Sequence[object], indices: Sequence[object]) -> None:
-    """Set `index`, even if a user's function filtered or sorted `samples` on the way."""
+    """Set `index` if the odd sample is one of `samples`, however they were filtered or sorted.
+
+    A copy that a user's function made could be that of any sample, so it gets no index.
+    """
     if error.sample is None or error.sample >= len(error._batch_ids):
         return
     blamed, ids = error._batch_ids[error.sample], list(map(id, samples))
     if error._batch_ids == ids:
         error.index = indices[error.sample]
     elif blamed in ids:
-        error.index = indices[ids.index(blamed)]
-    elif error._in_order and len(error._batch_ids) == len(ids):
-        error.index = indices[error.sample]
+        position = ids.index(blamed)
+        # Python shares these, so a value that the function computed may be another sample too.
+        is_shared = isinstance(samples[position], (int, str, type(None)))
+        if not is_shared or not Counter(error._batch_ids) - Counter(ids):
+            error.index = indices[position]
 
 
 def blame_whole(error: CollateError, subject: str) -> None:

@@ -10,7 +10,6 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,36 +138,6 @@ def test_nor_does_it_in_a_stream_or_a_collate_function(new_loader, workers):
     received_before(RuntimeError, loader, "GeneratorExit .* index 5")
     loader = new_loader(range(9), collate_fn=act, num_workers=workers)
     received_before(RuntimeError, loader, "GeneratorExit .* index 5")
-
-
-def refilled(form):
-    array = np.zeros(3000)
-    sample = {"array": array, "dict": {}, "list": [], "object": SimpleNamespace(x=array)}[form]
-
-    def make(index):
-        array[-1] = index
-        if form == "dict":
-            sample["x"] = index
-        if form == "list":
-            sample[:] = [index]
-        return sample if form == "object" else (sample, index)
-
-    return make
-
-
-@pytest.mark.parametrize("workers", [0, 1])
-@pytest.mark.parametrize("form", ["array", "dict", "list", "object"])
-def test_a_dataset_that_refills_its_sample_is_refused(workers, form):
-    make = refilled(form)
-    for data in (Made(8, make), Stream(lambda: map(make, range(8)))):
-        loader = DataLoader(data, batch_size=4, num_workers=workers, collate_fn=list)
-        received_before(RuntimeError, loader, "refills")
-
-
-def test_samples_may_share_what_does_not_change():
-    shared = {"mean": np.array([np.nan]), "nan": float("nan"), "cycle": []}
-    shared["cycle"].append(shared)
-    assert list(DataLoader([shared] * 4, batch_size=4, collate_fn=len)) == [4]
 
 
 def test_a_batch_that_cannot_be_pickled():

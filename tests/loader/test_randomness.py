@@ -111,7 +111,9 @@ def held_numbers(**options):
         return [*np.ravel(samples).tolist(), generator.random()]
 
     collate_fn = functools.partial(collate, generator=np.random.default_rng(2))
-    return np.ravel(epochs(loader_of(Holding(), batch_size=2, collate_fn=collate_fn, **options)))
+    return np.ravel(
+        epochs(loader_of(Holding(), batch_size=2, collate_fn=collate_fn, reseed=True, **options))
+    )
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ def test_a_seed_repeats_held_generators_and_leaves_them_as_they_were():
 def test_twin_generators_stay_in_step():
     for_image, for_mask = np.random.default_rng(0), np.random.default_rng(0)
     data = Made(8, lambda _: np.array([for_image.random(), for_mask.random()]))
-    images, masks = zip(*flat(DataLoader(data, num_workers=2)))
+    images, masks = zip(*flat(DataLoader(data, num_workers=2, reseed=True)))
     assert images == masks and len(set(images)) == 8
 
 
@@ -145,5 +147,7 @@ def test_albumentations():
     albumentations = pytest.importorskip("albumentations")
     noise = albumentations.Compose([albumentations.OneOf([albumentations.GaussNoise()], p=1)])
     data = Made(6, lambda _: noise(image=np.full((4, 4, 3), 128, np.uint8))["image"].tobytes())
-    runs = [epochs(loader_of(data, batch_size=1, num_workers=n, seed=1)) for n in (0, 2)]
+    runs = [
+        epochs(loader_of(data, batch_size=1, num_workers=n, seed=1, reseed=True)) for n in (0, 2)
+    ]
     assert runs[0] == runs[1] and len({batch[0] for epoch in runs[0] for batch in epoch}) == 18

@@ -32,7 +32,7 @@ def shuffled():
 
 
 def split(stream, **options):
-    return {"dataset": stream, "sharded": True, **options}
+    return {"dataset": stream, "sharded": True, "reseed": True, **options}
 
 
 class InPlace:
@@ -119,11 +119,20 @@ def test_a_streams_own_state_is_saved_before_its_first_batch(workers):
 
 
 def test_a_streams_position_is_unknown_just_after_an_abandoned_epoch():
-    loader = loader_of(Counting())
+    options = split(Counting(), num_workers=2, persistent_workers=True, seed=0)
+    loader = loader_of(**options)
     stopped(loader)
     with pytest.raises(ValueError, match="abandoned epoch"):
-        loader_of(Counting()).load_state_dict(stopped(loader, 0))
-    loader_of(Counting()).load_state_dict(stopped(loader, 1))
+        loader_of(**options).load_state_dict(stopped(loader, 1))
+
+
+@pytest.mark.parametrize("taken", [1, 2])
+@pytest.mark.filterwarnings("ignore:The stream resumes by its own state")
+def test_a_stream_resumes_after_an_abandoned_epoch(taken):
+    loader, resumed = (loader_of(Counting(), collate_fn=firsts, seed=0) for _ in range(2))
+    stopped(loader)
+    resumed.load_state_dict(stopped(loader, taken))
+    assert next(iter(resumed))[0] == 6 + 3 * taken
 
 
 class ByPython:

@@ -114,7 +114,8 @@ def test_take_and_skip_keep_their_samples():
         (hugging_face(40).take(15), range(15)),
         (hugging_face(40).skip(15), range(15, 40)),
     ):
-        assert flat(loader_of(stream, collate_fn=xs, num_workers=2)) == list(expected)
+        with pytest.warns(UserWarning, match="sharded='shards'"):
+            assert flat(loader_of(stream, collate_fn=xs, num_workers=2)) == list(expected)
 
 
 def test_a_stream_that_offers_shards_and_splits_itself_is_refused():
@@ -247,35 +248,36 @@ def test_a_faithful_state_spares_most_of_the_replay():
 
 
 @pytest.mark.parametrize("taken", [1, 2, 50])
-@pytest.mark.filterwarnings("ignore:the stream resumes by its own state")
-def test_unseeded_noise_does_not_keep_a_stream_from_resuming(taken):
+def test_a_stream_with_noise_resumes_only_on_trust(taken):
     def new_loader():
         return loader_of(Seeking(lambda i: (i, np.random.default_rng().random())))
 
-    resumed = new_loader()
-    resumed.load_state_dict(stopped(new_loader(), taken))
+    resumed, state = new_loader(), stopped(new_loader(), taken)
+    resumed.load_state_dict(state)
+    with pytest.raises(RuntimeError, match="verify=False"):
+        next(iter(resumed))
+    resumed.load_state_dict(state, verify=False)
     assert indices(itertools.islice(resumed, 2)) == list(range(3 * taken, 3 * taken + 6))
 
 
 @pytest.mark.parametrize("taken", [1, 2, 10, 40, 300])
-@pytest.mark.filterwarnings("ignore:the stream resumes by its own state")
-def test_noise_over_a_shuffle_buffer_is_exact_or_refused(taken):
+def test_noise_over_a_shuffle_buffer_loses_nothing_even_on_trust(taken):
     def new_loader():
         stream = hugging_face().shuffle(seed=0, buffer_size=64)
         noisy = stream.map(lambda _: {"noise": np.random.default_rng().random()})
         return loader_of(noisy, collate_fn=xs)
 
-    resumed = new_loader()
-    resumed.load_state_dict(stopped(new_loader(), taken))
-    try:
-        assert list(resumed) == list(new_loader())[taken:]
-    except RuntimeError as error:
-        assert "cannot resume exactly" in str(error)
+    resumed, state = new_loader(), stopped(new_loader(), taken)
+    resumed.load_state_dict(state)
+    with pytest.raises(RuntimeError, match="cannot resume exactly"):
+        list(resumed)
+    resumed.load_state_dict(state, verify=False)
+    assert list(resumed) == list(new_loader())[taken:]
 
 
 def test_a_state_of_several_readers_resumes_on_as_many_unsaid():
     loader, resumed = (
-        loader_of(Counting(), num_workers=2, seed=0, sharded=s) for s in (True, None)
+        loader_of(Counting(), num_workers=2, seed=0, sharded=s, reseed=s) for s in (True, None)
     )
     batches = iter(loader)
     next(batches)

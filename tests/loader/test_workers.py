@@ -150,7 +150,7 @@ def test_a_stream_in_a_thread_resumes(stream, taken):
     list(loader)
     batches = iter(loader)
     list(itertools.islice(batches, taken))
-    resumed.load_state_dict(loader.state_dict())
+    resumed.load_state_dict(loader.state_dict(), verify=False)  # threads' draws are unseeded
     expected = [list(batches), list(loader), list(loader)]
     assert epochs(resumed, 2) == (expected[1:] if taken is None else expected[:2])
 

@@ -6,16 +6,14 @@ import importlib
 import inspect
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._compat.paddle import paddle
 from .._errors import brief
 from .._loader.datasets import is_stream
 from .._loader.loader import DataLoader
-from .._loader.notes import BadSampleWarning
 from .measures import PADDED_BATCH
 from .survey import Survey
 
@@ -74,7 +72,8 @@ def surveys(target: Any, limit: int | None, workers: int) -> tuple[int | None, I
 
 
 def _loader(dataset: Any, workers: int, **options: Any) -> Iterable[Any]:
-    return DataLoader(dataset, num_workers=workers, seed=0, **options)  # a report is repeatable
+    # A report is repeatable.
+    return DataLoader(dataset, num_workers=workers, seed=0, reseed=True, **options)
 
 
 def _by_index(dataset: Any, indices: Iterator[Any], workers: int) -> Iterator[Survey]:
@@ -88,30 +87,16 @@ def _by_index(dataset: Any, indices: Iterator[Any], workers: int) -> Iterator[Su
     yield from _read(dataset, iter(lambda: list(islice(indices, size)), list[Any]()), workers)
 
 
-def _read(dataset: Any, batches: Iterable[list[Any]], workers: int) -> Iterator[Survey]:
-    options = {"collate_fn": Survey.of, "on_error": "skip", "max_errors": sys.maxsize}
-    loader: Any = _loader(_Numbered(dataset), workers, batch_sampler=batches, **options)
-    failed, show = [Survey()], warnings.showwarning
+def _read(dataset: Any, batches: Iterable[list[Any]], workers: int) -> Iterable[Survey]:
+    return _loader(_Numbered(dataset), workers, batch_sampler=batches, collate_fn=_survey_of)
 
-    def note(warning: Any, *where: Any) -> None:
-        if not isinstance(warning, BadSampleWarning):
-            show(warning, *where)
-            return
-        failed[0].fail(warning.index, warning.cause)
-        loader.stats.failed.clear()  # which would grow with the dataset
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", BadSampleWarning)
-        warnings.showwarning = note  # type: ignore[assignment]
-        for survey in loader:
-            survey.merge(failed.pop())
-            failed.append(Survey())
-            yield survey
-    yield failed[0]
+class _Raised(NamedTuple):
+    cause: str
 
 
 class _Numbered:
-    """Gives each sample with its index."""
+    """Gives each sample with its index, and in place of a bad one what it raised."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
@@ -119,8 +104,16 @@ class _Numbered:
     def __getitem__(self, index: Any) -> _Numbering:
         try:
             return index, self._dataset[index]
-        except SystemExit as error:  # which would end a training run, but must not end this
-            raise type("SystemExit", (Exception,), {})(*error.args) from error
+        except (Exception, GeneratorExit, SystemExit) as error:
+            return index, _Raised(f"{type(error).__name__}: {error}")
+
+
+def _survey_of(group: list[_Numbering]) -> Survey:
+    survey = Survey.of([each for each in group if not isinstance(each[1], _Raised)])
+    for index, sample in group:
+        if isinstance(sample, _Raised):
+            survey.fail(index, sample.cause)
+    return survey
 
 
 class _StreamSurveys:

@@ -117,8 +117,8 @@ class LoadedStates:
 
 def _changed(stream: Any, **attributes: object) -> Any:
     """`copy.copy` would give the copy the very same `__dict__`."""
-    changed = object.__new__(stream.__class__)
-    vars(changed).update(vars(stream), **attributes)
+    changed: Any = object.__new__(stream.__class__)
+    changed.__dict__.update(vars(stream), **attributes)
     return changed
 
 

@@ -112,7 +112,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
                 self._root.collate(samples, {}) if self._is_plain else self._collate(samples)
             )
         except CollateError as error:
-            raised_on(error, samples, in_order=not self._before)
+            raised_on(error, samples)
             raise
         return result
 

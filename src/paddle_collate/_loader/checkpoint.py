@@ -10,41 +10,81 @@ import copy
 import pickle
 import struct
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 from .._compat.paddle import generator_state
 from .._errors import brief
-from .position import Mark, Past, Position, Recipe, SamplerState, Snapshot, Start
+from .migrations import Saved, from_version_1, from_version_2
+from .position import (
+    Order,
+    Origin,
+    Position,
+    PriorEpoch,
+    ReaderPosition,
+    SamplerState,
+    Sharding,
+    Snapshot,
+    Start,
+)
 from .randomness import GlobalStates
 
-VERSION = 2
-Saved: TypeAlias = Mapping[str, Any]
+_MIGRATIONS = (from_version_1, from_version_2)
+VERSION = len(_MIGRATIONS) + 1
 Settings: TypeAlias = Mapping[str, int | float | str | None]
+_SETTING_NAMES = {
+    "replicas": "replicas (the number of ranks)",
+    "nodes": "split_dataset_by_node's number of ranks",
+}
 
 
-def dump(position: Position, settings: Settings) -> dict[str, Any]:
-    start, recipe = position.start, position.start.recipe
+@dataclass
+class BadSamples:
+    """Those that `on_error` has met in an epoch."""
+
+    count: int = 0
+    keys: set[int] = field(default_factory=set[int])  # their indices' checksums, where known
+
+
+class Checkpoint(NamedTuple):
+    position: Position
+    bad_samples: BadSamples
+    next_epoch: int | None = None  # if it was set, between two epochs
+    reseed: bool | None = None
+
+
+def dump(saved: Checkpoint, settings: Settings) -> dict[str, Any]:
+    position = saved.position
+    start, order = position.start, position.start.order
     return {
         "version": VERSION,
         "settings": dict(settings),
         "seed": start.seed,
+        "reseed": saved.reseed,
         "epoch": start.epoch,
+        "next_epoch": saved.next_epoch,
         "key": start.key,
+        "legacy": start.legacy,
         "batches": position.batches,
-        "errors": position.errors,
+        "errors": saved.bad_samples.count,
+        "failed": sorted(saved.bad_samples.keys),
         "finished": position.finished,
         "order": {
             "samplers": [
                 {"epoch": sampler.epoch, "state": copy.deepcopy(sampler.state)}
-                for sampler in recipe.samplers
+                for sampler in order.samplers
             ],
-            "earlier": [{"epochs": list(p.epochs), "batches": p.batches} for p in recipe.earlier],
-            "generators": _dump_generators(recipe.generators),
-            "opening": recipe.opening,
+            "earlier": [
+                {"epoch": p.epoch, "sampler_epochs": list(p.sampler_epochs), "batches": p.batches}
+                for p in order.earlier
+            ],
+            "generators": _dump_generators(order.generators),
+            "first_checksum": order.first_checksum,
             "checksum": position.checksum,
         },
         "stream": {
-            "readers": [_dump_mark(mark) for mark in position.marks],
+            "sharding": start.sharding and start.sharding.value,
+            "readers": [_dump_reader(reader) for reader in position.readers],
             "turn": position.turn,
             "carried": [snapshot and _dump_snapshot(snapshot) for snapshot in start.carried],
             "abandoned": start.abandoned,
@@ -53,7 +93,7 @@ def dump(position: Position, settings: Settings) -> dict[str, Any]:
     }
 
 
-def load(state: Saved, settings: Settings) -> Position:
+def load(state: Saved, settings: Settings) -> Checkpoint:
     """Raises ValueError unless `state` is whole, and from a loader with these `settings`."""
     try:
         version = _count(state, "version")
@@ -62,73 +102,92 @@ def load(state: Saved, settings: Settings) -> Position:
                 f"the state has format version {version}, but this release of paddle-collate "
                 f"reads versions up to {VERSION}."
             )
-        if version == 1:
-            state = _from_version_1(state, settings)
+        _count(state, "epoch")  # which the migrations compute with
+        for migrate in _MIGRATIONS[version - 1 :]:
+            state = migrate(state, settings)
         differences = [
-            f"{name.replace('_', ' ')} is {brief(state['settings'].get(name))} in the state "
-            f"but {brief(value)} here"
+            f"{_SETTING_NAMES.get(name, name.replace('_', ' '))} is "
+            f"{brief(state['settings'].get(name))} in the state but {brief(value)} here"
             for name, value in settings.items()
             if state["settings"].get(name) != value
         ]
         if differences:
             raise ValueError(f"the state is from another loader: {'; '.join(differences)}.")
-        return _position(state)
+        keys = {_count({"failed": key}, "failed") for key in state["failed"]}
+        return Checkpoint(
+            _position(state),
+            BadSamples(_count(state, "errors"), keys),
+            _integer(state, "next_epoch"),
+            None if state["reseed"] is None else _flag(state, "reseed"),
+        )
     except (LookupError, TypeError, AttributeError, struct.error) as error:
         raise ValueError(f"this is not a whole state of a DataLoader ({error!r}).") from error
 
 
 def _position(state: Saved) -> Position:
     order, stream = state["order"], state["stream"]
-    recipe = Recipe(
-        tuple(
-            SamplerState(_integer(sampler, "epoch"), copy.deepcopy(sampler["state"]))
-            for sampler in order["samplers"]
-        ),
-        tuple(map(_past, order["earlier"])),
-        _generators(order["generators"]),
-        _integer(order, "opening"),
-    )
+    _require(stream["sharding"] in (None, *(each.value for each in Sharding)), stream, "sharding")
     start = Start(
         _integer(state, "seed"),
         _count(state, "epoch"),
         _integer(state, "key"),
-        recipe,
+        _order(order),
+        stream["sharding"] and Sharding(stream["sharding"]),
         tuple(snapshot and _snapshot(snapshot) for snapshot in stream["carried"]),
         _flag(stream, "abandoned"),
         copy.deepcopy(stream["unread_state"]),
+        _flag(state, "legacy"),
     )
-    marks, turn = tuple(map(_mark, stream["readers"])), _count(stream, "turn")
-    _require(turn < max(len(marks), 1), stream, "turn")
-    batches, errors = _count(state, "batches"), _count(state, "errors")
+    readers, turn = tuple(map(_reader, stream["readers"])), _count(stream, "turn")
+    _require(turn < max(len(readers), 1), stream, "turn")
+    batches = _count(state, "batches")
     _require(start.key is not None or not batches, state, "key")
     finished = _flag(state, "finished")
-    return Position(start, batches, _count(order, "checksum"), marks, turn, errors, finished)
+    return Position(start, batches, _count(order, "checksum"), readers, turn, finished)
 
 
-def _past(saved: Saved) -> Past:
-    epochs = tuple(_integer({"epoch": epoch}, "epoch") for epoch in saved["epochs"])
-    return Past(epochs, _integer(saved, "batches"))
+def _order(saved: Saved) -> Order:
+    return Order(
+        tuple(
+            SamplerState(_integer(sampler, "epoch"), copy.deepcopy(sampler["state"]))
+            for sampler in saved["samplers"]
+        ),
+        tuple(map(_prior_epoch, saved["earlier"])),
+        _generators(saved["generators"]),
+        _integer(saved, "first_checksum"),
+    )
 
 
-def _dump_mark(mark: Mark) -> dict[str, Any]:
-    if mark.failure:
-        raise RuntimeError(f"the stream's own state cannot be saved: {mark.failure}")
+def _prior_epoch(saved: Saved) -> PriorEpoch:
+    epochs = tuple(_integer({"epoch": epoch}, "epoch") for epoch in saved["sampler_epochs"])
+    return PriorEpoch(_count(saved, "epoch"), epochs, _integer(saved, "batches"))
+
+
+def _dump_reader(reader: ReaderPosition) -> dict[str, Any]:
+    if reader.failure:
+        raise RuntimeError(f"the stream's own state cannot be saved: {reader.failure}")
     return {
-        "batches": mark.batches,
-        "checksum": mark.checksum,
-        "opening": mark.opening,
-        "ended": mark.ended,
-        "snapshots": [_dump_snapshot(snapshot) for snapshot in mark.snapshots],
+        "batches": reader.batches,
+        "checksum": reader.checksum,
+        "first_checksum": reader.first_checksum,
+        "ended": reader.ended,
+        "snapshots": [_dump_snapshot(snapshot) for snapshot in reader.snapshots],
+        "origin": {
+            "worker_seed": reader.origin.worker_seed,
+            "generators": _dump_generators(reader.origin.generators),
+        },
     }
 
 
-def _mark(saved: Saved) -> Mark:
-    return Mark(
+def _reader(saved: Saved) -> ReaderPosition:
+    origin = saved["origin"]
+    return ReaderPosition(
         _count(saved, "batches"),
         _count(saved, "checksum"),
-        _integer(saved, "opening"),
+        _integer(saved, "first_checksum"),
         _flag(saved, "ended"),
         tuple(map(_snapshot, saved["snapshots"])),
+        Origin(_integer(origin, "worker_seed"), _generators(origin["generators"])),
     )
 
 
@@ -137,13 +196,19 @@ def _dump_snapshot(snapshot: Snapshot) -> dict[str, Any]:
         "batches": snapshot.batches,
         "checksum": snapshot.checksum,
         "unread": snapshot.unread,
+        "unread_checksum": snapshot.unread_checksum,
         "state": pickle.loads(snapshot.pickled),
     }
 
 
 def _snapshot(saved: Saved) -> Snapshot:
-    counts = _count(saved, "batches"), _count(saved, "checksum"), _count(saved, "unread")
-    return Snapshot(*counts, pickle.dumps(saved["state"]))
+    return Snapshot(
+        _count(saved, "batches"),
+        _count(saved, "checksum"),
+        pickle.dumps(saved["state"]),
+        _count(saved, "unread"),
+        _integer(saved, "unread_checksum"),
+    )
 
 
 def _dump_generators(states: GlobalStates) -> dict[str, Any]:
@@ -179,48 +244,6 @@ def _pack(words: list[int]) -> str:
 
 def _unpack(text: str, count: int) -> tuple[int, ...]:
     return struct.unpack(f"<{count}I", base64.b64decode(text))
-
-
-def _from_version_1(old: Saved, settings: Settings) -> Saved:
-    def snapshot(state: object, batches: int = 0, checksum: int = 0) -> Saved | None:
-        saved = {"batches": batches, "checksum": checksum, "unread": 0, "state": state}
-        return None if state is None else saved
-
-    readers: list[Saved] = []
-    for mark in () if not old["settings"]["stream"] else old["marks"]:
-        last = snapshot(mark["state"], mark["batches"], mark["checksum"])
-        readers.append({**mark, "opening": None, "snapshots": [last] if last else []})
-    return {
-        **{name: old[name] for name in ("seed", "epoch", "key", "batches", "finished")},
-        # It did not record this setting, so that cannot be held against it.
-        "settings": {"accumulation_steps": settings.get("accumulation_steps"), **old["settings"]},
-        "errors": 0,
-        "order": {
-            "samplers": [{"epoch": None, "state": None, **saved} for saved in old["samplers"]],
-            "earlier": _consecutive_epochs(old),
-            "generators": {"python": None, "numpy": old["numpy_state"], "paddle": None},
-            "opening": None,
-            "checksum": old["checksum"],
-        },
-        "stream": {
-            "readers": readers,
-            "turn": old["turn"],
-            "carried": list(map(snapshot, old["carried"])),
-            "abandoned": old["start_unknown"],
-            "unread_state": old["stream_state"],
-        },
-    }
-
-
-def _consecutive_epochs(old: Saved) -> list[Saved]:
-    """Version 1 kept no earlier epochs. A replay that relies on these is verified."""
-    if old["settings"].get("sampler") != "custom":
-        return []
-    last = [saved.get("epoch") for saved in old["samplers"]]
-    return [
-        {"epochs": [n and max(n - back, 0) for n in last], "batches": None}
-        for back in range(_count(old, "epoch"), 0, -1)
-    ]
 
 
 def _integer(saved: Saved, name: str) -> int | None:

@@ -10,24 +10,27 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 from .._collate import default_collate_fn, default_convert_fn
-from .._compat.paddle import paddle, profiled, without_autotuning
+from .._compat import huggingface
+from .._compat.paddle import data_ranks, paddle, profiled, without_autotuning
 from .._declared.collator import Collator
 from .._devices import Place
 from . import checkpoint
-from .datasets import is_stream
-from .epoch import Epoch, EpochIterator, Progress
+from .datasets import is_stream, offers_shards
+from .delivery import dynamic_delivery, static_steps
+from .epochs import Epochs
 from .executors import Feeds
+from .iterator import Epoch, EpochIterator
+from .messages import Job, OnError, Spares
 from .notes import warn
 from .options import Options, Workers, check_arguments
-from .paddle_compat.delivery import dynamic_delivery, static_steps
-from .paddle_compat.samplers import Samplers, budget, sample_sizes
-from .position import Position, Start
-from .randomness import sparing_globals
-from .sources.base import Restored, Source
-from .sources.indexed import IndexedSource
-from .sources.stream import StreamSource
+from .order.samplers import SamplerEpochs, Samplers
+from .order.source import IndexedSource
+from .position import Position
+from .source import Source
 from .stats import Stats
-from .work import Job, OnError, Sharing
+from .streams.handle import StreamHandle
+from .streams.source import StreamSource
+from .updates import SetEpoch, set_epoch
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
 _StockLoader: Any = paddle().io.DataLoader
@@ -64,9 +67,12 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         persistent_workers: keep the workers from epoch to epoch.
         as_tensors: whether arrays become Tensors. By default they do only without a `collate_fn`.
         seed: fixes each epoch's order, and the random numbers drawn while a batch is loaded.
+        reseed: whether generators that the dataset or `collate_fn` holds get a seed for each
+            batch; likewise the global ones, under `seed`, for a stream with several readers.
+            Unless this is given, a draw from them raises.
         worker_type: "process", or "thread" for workers that share the dataset.
         sharded: True if each worker's copy of a stream yields its own share; False to have one
-            worker read it all.
+            worker read it all; "shards" to split it by its shards, as torch does.
         on_error: for a sample that raises: "raise", "skip" it, or "replace" it with another.
         max_errors: the most samples that may be skipped or replaced in an epoch.
     """
@@ -106,8 +112,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         *,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        reseed: bool | None = None,
         worker_type: Literal["process", "thread"] = "process",
-        sharded: bool | None = None,
+        sharded: bool | Literal["shards"] | None = None,
         on_error: OnError = "raise",
         max_errors: int = 100,
     ) -> None:
@@ -119,11 +126,17 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             as_tensors=collate_fn is None if as_tensors is None else as_tensors,
             worker_type=worker_type,
             sharded=sharded,
+            reseed=reseed,
             on_error=on_error,
             max_errors=max_errors,
         )
-        self._progress = Progress(Position(Start(None if seed is None else operator.index(seed))))
-        self._restored: Restored | None = None
+        if sharded == "shards" and not offers_shards(dataset):
+            raise ValueError(
+                'sharded="shards" needs a stream with `shard` and `num_shards`, as Hugging Face\'s '
+                f"have, but this is a {type(dataset).__name__}"
+            )
+        self._handle: StreamHandle | None = None
+        self._set_epoch: SetEpoch | None = None
         self._feeds = Feeds()
         with without_autotuning():
             # Paddle would turn workers off on macOS and Windows, so it is not told of them.
@@ -146,6 +159,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self.num_workers = num_workers
         self.use_shared_memory = use_shared_memory and num_workers > 0
         self.reader_buffer_size = reader_buffer_size
+        self._epochs = Epochs(
+            None if seed is None else operator.index(seed), self._sampler_epochs()
+        )
         self._source()  # which checks the sampler against the dataset
         if timeout and not num_workers:
             warn(UserWarning("timeout has no effect without workers. For one, pass num_workers=1."))
@@ -159,23 +175,25 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def __iter__(self) -> Iterator[_BatchT_co]:
         """Begin the next epoch, or go on with the one that `load_state_dict` restored."""
         began, source, static = time.perf_counter(), self._source(), not paddle().in_dynamic_mode()
-        opening = source.open(self._progress.position, self._restored, self._rank())
-        progress = self._progress = Progress(opening.position)
-        self._restored = None
-        job, place, as_tensors = (
-            self._job(opening.sharing),
-            self.places[0],
-            self._options.as_tensors,
+        samplers, place = self._sampler_epochs(), self.places[0]
+        plan, progress = self._epochs.begin(source, samplers)
+        rank = self._rank(plan.position)
+        plan = plan._replace(
+            assignment=plan.assignment._replace(rank=rank, set_epoch=self._set_epoch)
         )
+        job, as_tensors = self._job(plan.position), self._options.as_tensors
         epoch = Epoch(
             job=job,
             source=source,
+            epochs=self._epochs,
             progress=progress,
-            replicas=getattr(self.batch_sampler, "nranks", paddle().distributed.get_world_size()),
+            replicas=getattr(self.batch_sampler, "nranks", data_ranks().replicas),
             deliver=None if static else dynamic_delivery(as_tensors, place, job.own_batches),
+            on_close=functools.partial(self._epochs.closed, progress, source, samplers),
         )
-        lease = self._feeds.take(job, opening.workers, place)
-        batches = epoch.run(opening, lease.feed, functools.partial(self._feeds.give_back, lease))
+        # A stream is replayed on new copies, since those of earlier workers have moved on.
+        lease = self._feeds.take(job, plan.workers, place, new=bool(plan.assignment.resume))
+        batches = epoch.run(plan, lease.feed, functools.partial(self._feeds.give_back, lease))
         next(batches)  # workers start now, not at the first batch
         if static:
             names = None if self.return_list else [variable.name for variable in self.feed_list]
@@ -183,16 +201,49 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         return EpochIterator(profiled(batches.__next__, self.dataset), self, progress.stats, began)
 
     @property
+    def epoch(self) -> int:
+        """The epoch that is under way, also after `load_state_dict`, or else the next."""
+        return self._epochs.current(self._sampler_epochs())
+
+    def set_epoch(self, epoch: int) -> None:
+        """Say which epoch comes next: to the loader, its samplers, the dataset and its copies.
+
+        >>> loader = DataLoader(range(9), shuffle=True, seed=0, collate_fn=sum)
+        >>> first, second = list(loader), list(loader)
+        >>> loader.set_epoch(1)
+        >>> list(loader) == second, loader.epoch
+        (True, 2)
+
+        Args:
+            epoch: its number. After `load_state_dict`, a later one than was saved gives that epoch
+                whole, and any other continues the saved one.
+        """
+        if (epoch := operator.index(epoch)) < 0:
+            raise ValueError(f"epoch is {epoch}, but must be 0 or more")
+        self._set_epoch = set_epoch(self.dataset, self._epochs.set(epoch, self._sampler_epochs()))
+
+    @property
+    def indices(self) -> list[Any]:
+        """The dataset indices of the batch last handed out, after skipping and replacing.
+
+        Raises:
+            AttributeError: if several workers read a stream, whose samples then have no indices.
+        """
+        if self._epochs.indices is None:
+            raise AttributeError("a stream that several workers read has no indices")
+        return list(self._epochs.indices)
+
+    @property
     def stats(self) -> Stats:
         """For the latest epoch: `batches`, `waited` and `elapsed` seconds, and `failed` indices."""
-        return self._progress.stats
+        return self._epochs.latest.stats
 
     def __call__(self) -> Iterator[_BatchT_co]:
         """The same as `iter(loader)`."""
         return iter(self)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that the latest iterator handed out, as plain data.
+        """The position of the iterator that last handed out a batch or ended, as plain data.
 
         >>> loader, resumed = (DataLoader(range(3), collate_fn=sum) for _ in range(2))
         >>> next(iter(loader))
@@ -201,80 +252,107 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         >>> list(resumed)
         [1, 2]
         """
-        source = self._source()
-        return checkpoint.dump(source.for_saving(self._progress.position), source.settings())
+        source, saved = self._source(), self._epochs.save(self._sampler_epochs())
+        saved = saved._replace(
+            position=source.for_saving(saved.position), reseed=self._options.reseed
+        )
+        return checkpoint.dump(saved, source.settings())
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, Any], verify: bool = True) -> None:
         """Make the next iteration yield the rest of the saved epoch, or the epoch after it.
 
         Args:
             state_dict: what `state_dict` gave, in this release or an earlier one.
+            verify: False trusts a stream to give the same samples again, as random noise needs.
 
         Raises:
-            ValueError: if the state is from another kind of loader, or cannot be resumed exactly.
+            ValueError: if the state is from another kind of loader. What only a replay can
+                show may be raised by the next iteration.
         """
+        self._handle = None  # a copy that an earlier replay fell back on has moved on
         source = self._source()
-        position = checkpoint.load(state_dict, source.settings())
-        restored = sparing_globals(functools.partial(source.restore, position))
-        if restored.split:
-            self._options = dataclasses.replace(self._options, sharded=True)
-        self._progress, self._restored = Progress(position), restored
+        saved = checkpoint.load(state_dict, source.settings())
+        restored = source.restore(saved.position, verify)
+        reseed = saved.reseed if self._options.reseed is None else self._options.reseed
+        self._options = dataclasses.replace(self._options, sharded=restored.sharded, reseed=reseed)
+        self._epochs.load(saved, restored, self._sampler_epochs())
 
     # These read the attributes anew each time, since Paddle lets users set them.
 
     def _source(self) -> Source:
+        options, seed = self._options, self._epochs.latest.position.start.seed
         workers = Workers(
             count=self.num_workers,
             depth=self.prefetch_factor,
             timeout=self.timeout,
             shared_memory=self.use_shared_memory,
-            persistent=self._options.persistent,
-            threads=self._options.worker_type == "thread",
-            fixed_turns=self.worker_init_fn is not None
-            and self._progress.position.start.seed is None,
+            persistent=options.persistent,
+            threads=options.worker_type == "thread",
+            fixed_turns=(self.worker_init_fn is not None and seed is None)
+            or options.reseed is False,
         )
-        if self._options.is_stream:
-            settings = {"batch_size": self.batch_size, "drop_last": self.drop_last}
-            return StreamSource(self.dataset, settings, self._options.sharded, workers)
-        sampler, batched = self.batch_sampler, self.batch_sampler is not None
-        if not batched:
-            sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._options.shuffle)
-        return IndexedSource(
-            self.dataset,
-            Samplers(sampler, self.dataset, self._options.on_error == "replace"),
-            batched,
-            workers,
-        )
+        if not options.is_stream:
+            return IndexedSource(
+                self.dataset, self._samplers(), self.batch_sampler is not None, workers
+            )
+        if self._handle is None or self._handle.original is not self.dataset:
+            self._handle = StreamHandle(self.dataset)
+        settings = {
+            "batch_size": self.batch_size,
+            "drop_last": self.drop_last,
+            "replicas": data_ranks().replicas,
+            "nodes": huggingface.nodes(self.dataset),
+        }
+        return StreamSource(self._handle, settings, options.sharded, workers)
 
-    def _job(self, sharing: Sharing | None) -> Job:
+    def _samplers(self) -> Samplers:
+        sampler = self.batch_sampler
+        if sampler is None:
+            sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._options.shuffle)
+        return Samplers(sampler, self.dataset, self._options.on_error == "replace")
+
+    def _sampler_epochs(self) -> SamplerEpochs:
+        return SamplerEpochs(None if self._options.is_stream else self.batch_sampler)
+
+    def _job(self, position: Position) -> Job:
+        options, start = self._options, position.start
         batched, collate = self.batch_sampler is not None, self.collate_fn
         if collate is None:
             collate = default_collate_fn if batched else default_convert_fn
         is_default = collate is default_collate_fn
         declared = type(collate).__call__ is vars(Collator)["__call__"]  # a subclass may differ
         alone = is_default or (declared and not vars(collate)["_runs_user_code"])
-        return Job(
+        job = Job(
             dataset=self.dataset,
             collate=collate,
             worker_init_fn=self.worker_init_fn,
             batched=batched,
-            seeded=self._progress.position.start.seed is not None,
+            seeded=start.seed is not None,
+            reseed=options.reseed,
             takes_columns=is_default or declared,
             collates_alone=alone,
+            drops_none=declared and batched and vars(collate)["_skip_none"],
             # A Collator's lists keep the dataset's arrays, which Tensors must not share.
-            own_batches=is_default or (alone and not self._options.as_tensors),
-            on_error=self._options.on_error,
-            max_errors=self._options.max_errors,
-            budget=budget(self.batch_sampler),
-            sample_sizes=sample_sizes(self.batch_sampler)
-            if self._options.on_error == "replace"
-            else None,
-            sharing=sharing,
+            own_batches=is_default or (alone and not options.as_tensors),
+            on_error=options.on_error,
+            max_errors=options.max_errors,
+            spares=self._samplers().spares if options.on_error == "replace" else Spares(),
+        )
+        if not options.is_stream:
+            return job
+        readers = max(len(position.readers), data_ranks().replicas, huggingface.nodes(self.dataset))
+        return dataclasses.replace(
+            job,
+            reseed=True if start.legacy else options.reseed,  # or the replay would differ
+            stream=self._handle,
+            sharding=start.sharding,
+            several_readers=readers > 1,
             batch_size=self.batch_size or 1,
             drop_last=self.drop_last,
         )
 
-    def _rank(self) -> int:
-        """Ranks that share a replica of the data, as under tensor parallelism, count as one."""
+    def _rank(self, position: Position) -> int:
         rank = getattr(self.batch_sampler, "local_rank", None)
-        return int(paddle().distributed.get_rank() if rank is None else rank)
+        if rank is None:  # formats 1 and 2 did not know of hybrid parallelism
+            rank = paddle().distributed.get_rank() if position.start.legacy else data_ranks().rank
+        return int(rank)

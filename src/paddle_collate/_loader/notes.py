@@ -9,14 +9,6 @@ USER_ERRORS = (Exception, GeneratorExit)
 _PACKAGE = __name__.partition(".")[0]
 
 
-class BadSampleWarning(UserWarning):
-    """`on_error` has skipped or replaced the sample at `index`."""
-
-    def __init__(self, message: str, index: object = None, cause: str = "") -> None:
-        super().__init__(message)
-        self.index, self.cause = index, cause
-
-
 def noted(error: BaseException, where: str) -> BaseException:
     """`error` with a note, or in its place one that cannot pass for the epoch's end."""
     if isinstance(error, (StopIteration, GeneratorExit)):

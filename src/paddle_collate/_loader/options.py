@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 from .._errors import brief
-from .work import OnError
+from .messages import OnError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,8 @@ class Workers:
     threads: bool
     fixed_turns: bool  # for workers whose random numbers are their own
     draw_steadily: bool = False  # for a sampler that draws from the user's generators
+    runs_ahead: bool = True  # whether the others go on, beyond `depth`, while a batch is late
+    starts_early: bool = True  # whether loading begins before the first batch is asked for
 
     @property
     def keep_dataset(self) -> bool:
@@ -54,7 +56,8 @@ class Options:
     persistent: bool
     as_tensors: bool
     worker_type: str
-    sharded: bool | None
+    sharded: bool | Literal["shards"] | None
+    reseed: bool | None
     on_error: OnError
     max_errors: int
 
@@ -67,11 +70,13 @@ class Options:
             )
         if operator.index(self.max_errors) < 0:
             raise ValueError(f"max_errors is {self.max_errors}, but must be 0 or more")
-        if self.sharded.__class__ not in (bool, type(None)):
-            raise TypeError(f"sharded is True, False or None, not {brief(self.sharded)}")
+        if self.reseed.__class__ not in (bool, type(None)):
+            raise TypeError(f"reseed is True, False or None, not {brief(self.reseed)}")
+        if self.sharded.__class__ not in (bool, type(None)) and self.sharded != "shards":
+            raise TypeError(f"sharded is True, False, 'shards' or None, not {brief(self.sharded)}")
         if self.sharded is not None and not self.is_stream:
             raise ValueError("sharded= is for streams, but this dataset is read by index")
-        if self.sharded and self.worker_type == "thread":
+        if self.sharded is True and self.worker_type == "thread":
             raise ValueError(
                 "sharded=True, or a state from several such readers, needs worker_type='process': "
                 "threads share the stream, and have no get_worker_info() to split it by"

@@ -1,7 +1,8 @@
-"""How far the user has come. These records never change: the epoch replaces them."""
+"""How far the loop has come. These records never change: each batch replaces them."""
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Any, NamedTuple
 
 from .randomness import GlobalStates
@@ -12,39 +13,59 @@ class SamplerState(NamedTuple):
     state: Any = None  # from the sampler's own state_dict
 
 
-class Past(NamedTuple):
+class PriorEpoch(NamedTuple):
     """An earlier epoch of a sampler whose order may depend on those before."""
 
-    epochs: tuple[int | None, ...]  # the `epoch` attributes, as in `Recipe.samplers`
+    epoch: int  # the loader's
+    sampler_epochs: tuple[int | None, ...]  # as in `Order.samplers`
     batches: int | None  # None for as many as the sampler's length
 
 
-class Recipe(NamedTuple):
+class Order(NamedTuple):
     """What it takes to draw a sampler's order again."""
 
     samplers: tuple[SamplerState, ...] = ()  # the batch sampler, and the sampler inside it
-    earlier: tuple[Past, ...] = ()
+    earlier: tuple[PriorEpoch, ...] = ()
     generators: GlobalStates = GlobalStates()  # those that an unseeded order drew from
-    opening: int | None = None  # the checksum of the first batch
+    first_checksum: int | None = None  # of the first batch's indices
+
+
+class Sharding(Enum):
+    """Why a stream has the readers that it has. States hold these values."""
+
+    ALONE = "alone"
+    UNSPECIFIED = "unspecified"  # one reader of several workers, since `sharded=` was not given
+    SELF_SHARDED = "self"
+    LOADER_SHARDED = "loader"  # through the stream's `shard` method
+    NODE_THEN_WORKER = "node then worker"  # a Hugging Face stream, as under torch
 
 
 class Snapshot(NamedTuple):
     """A stream's own state, taken when `unread` samples of its batch were still to come."""
 
-    batches: int
+    batches: int  # these two count that batch whole
     checksum: int
-    unread: int
     pickled: bytes
+    unread: int = 0
+    unread_checksum: int | None = None
 
 
-class Mark(NamedTuple):
+class Origin(NamedTuple):
+    """The global generators as a stream began, if they are not seeded for each batch."""
+
+    worker_seed: int | None = None  # what a worker process was seeded from when it started
+    generators: GlobalStates = GlobalStates()  # those that this seed does not account for
+
+
+class ReaderPosition(NamedTuple):
     """A place in what one reader gets of a stream."""
 
     batches: int = 0
     checksum: int = 0
-    opening: int | None = None  # the checksum after the first batch
+    first_checksum: int | None = None  # after the first batch, to give up a wrong replay early
     ended: bool = False
     snapshots: tuple[Snapshot, ...] = ()  # the last two
+    origin: Origin = Origin()
     failure: str | None = None  # why the stream's state could not be had
 
 
@@ -54,12 +75,15 @@ class Start(NamedTuple):
     seed: int | None
     epoch: int = 0
     key: int | None = None  # what the batches' seeds derive from; None until the epoch begins
-    recipe: Recipe = Recipe()
+    order: Order = Order()
+    sharding: Sharding | None = None
     # A stream with a state of its own may begin where its last epoch ended. These are the last
     # snapshots of that epoch, one per reader, unless the readers were abandoned in it.
     carried: tuple[Snapshot | None, ...] = ()
     abandoned: bool = False
     unread_state: Any = None  # of the loader's own copy of the stream, if no one reads that
+    # An epoch that began under format 1 or 2 ends with that format's checksums and seeds.
+    legacy: bool = False
 
 
 class Position(NamedTuple):
@@ -68,9 +92,8 @@ class Position(NamedTuple):
     start: Start
     batches: int = 0
     checksum: int = 0  # of a sampler's indices so far
-    marks: tuple[Mark, ...] = ()  # one per reader of a stream
+    readers: tuple[ReaderPosition, ...] = ()  # of a stream
     turn: int = 0  # the reader whose batch comes next
-    errors: int = 0
     finished: bool = False
 
     @property
@@ -81,6 +104,7 @@ class Position(NamedTuple):
         """The next epoch, before it begins; or this one, if it has not begun."""
         if self.start.key is None:
             return self.start
-        last = tuple(mark.snapshots[0] if mark.snapshots else None for mark in self.marks)
-        carried = last if self.finished and any(last) else ()
+        last = tuple(each.snapshots[0] if each.snapshots else None for each in self.readers)
+        ended = self.finished or all(reader.ended for reader in self.readers)
+        carried = last if ended and any(last) else ()
         return Start(self.start.seed, self.start.epoch + 1, carried=carried)

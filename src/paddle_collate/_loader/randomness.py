@@ -1,24 +1,19 @@
-"""Random numbers: the global generators, those that a dataset holds, and `rng()`."""
+"""The global generators: those of `random`, `np.random` and Paddle."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-import pickle
 import random
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._compat.paddle import GeneratorState, cpu_generator, current_place, paddle
 from .._devices import is_cpu
-from .._rng import derive
-from .reachable import reachable
 
 _T = TypeVar("_T")
-AnyGenerator: TypeAlias = random.Random | np.random.RandomState | np.random.BitGenerator
 
 
 def seed_globals(seed: int) -> None:
@@ -26,6 +21,11 @@ def seed_globals(seed: int) -> None:
     np.random.seed(seed >> 21)
     # All three are Mersenne Twisters; equal seeds would give equal bits.
     (cpu_generator().manual_seed if is_cpu(current_place()) else paddle().seed)(seed + 1)
+
+
+def next_draws() -> tuple[float, float, int]:
+    """A number from each. That tells their states apart many times faster than reading them."""
+    return random.random(), np.random.random(), cpu_generator().random()
 
 
 class GlobalStates(NamedTuple):
@@ -51,15 +51,39 @@ class GlobalStates(NamedTuple):
         if self.devices is not None:
             paddle().set_rng_state(self.devices)
 
-    def drawn_from(self) -> GlobalStates:
-        """Those of these states that the generators on the host have since moved away from."""
-        now = GlobalStates.read()
-        same_cpu = self.cpu and now.cpu and self.cpu.__getstate__() == now.cpu.__getstate__()
+    def differing_from(self, other: GlobalStates) -> GlobalStates:
+        """Those of these states, on the host, that are not the same in `other`."""
+        same_cpu = self.cpu and other.cpu and self.cpu.__getstate__() == other.cpu.__getstate__()
         return GlobalStates(
-            None if self.python == now.python else self.python,
-            None if repr(self.numpy) == repr(now.numpy) else self.numpy,
+            None if self.python == other.python else self.python,
+            None if repr(self.numpy) == repr(other.numpy) else self.numpy,
             None if same_cpu else self.cpu,
         )
+
+    def drawn_from(self) -> GlobalStates:
+        """Those of these states that the generators have since moved away from."""
+        return self.differing_from(GlobalStates.read())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process runs on the CPU, so the devices' states stay behind."""
+        return GlobalStates, self[:3]
+
+
+class PrivateGlobals:
+    """States of the global generators that are in effect only during `run`."""
+
+    def __init__(self, states: GlobalStates) -> None:
+        self.states = states
+
+    def run(self, work: Callable[[], _T]) -> _T:
+        def swapped() -> _T:
+            self.states.restore()
+            try:
+                return work()
+            finally:
+                self.states = GlobalStates.read()
+
+        return sparing_globals(swapped)
 
 
 def numpy_state() -> dict[str, Any]:
@@ -77,74 +101,6 @@ def sparing_globals(work: Callable[[], _T]) -> _T:
         return work()
     finally:
         states.restore()
-
-
-def generators_among(objects: list[Any]) -> list[AnyGenerator]:
-    """The generators, each once, and not the global ones."""
-    found: dict[int, AnyGenerator] = {}
-    for value in objects:
-        generator = value.bit_generator if issubclass(type(value), np.random.Generator) else value
-        if issubclass(type(generator), AnyGenerator):
-            found[id(generator)] = generator
-    for function in (random.random, np.random.rand):
-        found.pop(id(getattr(function, "__self__", None)), None)
-    return [each for each in found.values() if not isinstance(each, random.SystemRandom)]
-
-
-def state_of(generator: AnyGenerator) -> Any:
-    if isinstance(generator, random.Random):
-        return generator.getstate()
-    if isinstance(generator, np.random.RandomState):
-        return generator.get_state(legacy=False)
-    return generator.state
-
-
-def set_state(generator: AnyGenerator, state: Any) -> None:
-    if isinstance(generator, random.Random):
-        generator.setstate(state)
-    elif isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    else:
-        generator.state = state
-
-
-class HeldGenerators:
-    """The generators that the `owners` hold, except those that `spared` holds."""
-
-    def __init__(self, *owners: object, spared: object = None) -> None:
-        self._numbered: list[tuple[AnyGenerator, int]] = []
-        seen = set(map(id, generators_among(reachable(spared))))
-        numbers: dict[tuple[int, bytes], int] = {}
-        for nth, owner in enumerate(owners):
-            for generator in generators_among(reachable(owner)):
-                if id(generator) not in seen:
-                    seen.add(id(generator))
-                    # Twins, as for an image and its mask, must go on drawing the same numbers.
-                    state = hashlib.blake2b(pickle.dumps(state_of(generator))).digest()
-                    number = numbers.setdefault((nth, state), len(numbers))
-                    self._numbered.append((generator, number))
-
-    def seed(self, seed: int) -> None:
-        for generator, number in self._numbered:
-            own = derive(seed, "held", number)
-            if isinstance(generator, random.Random):
-                generator.seed(own)
-            elif isinstance(generator, np.random.BitGenerator):
-                generator.state = type(generator)(own).state
-            elif str(generator) == "RandomState(MT19937)":  # no other kind has a `seed`
-                generator.seed(own >> 21)
-            else:
-                algorithm = getattr(np.random, state_of(generator)["bit_generator"])
-                generator.set_state(algorithm(own).state)
-
-    def sparing(self, work: Callable[[], _T]) -> _T:
-        """Do `work`, and leave these and the global generators as they were."""
-        states = [(generator, state_of(generator)) for generator, _ in self._numbered]
-        try:
-            return sparing_globals(work)
-        finally:
-            for generator, state in states:
-                set_state(generator, state)
 
 
 def _unlock_numpy() -> None:

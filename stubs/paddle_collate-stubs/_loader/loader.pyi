@@ -48,8 +48,9 @@ class _Options(TypedDict, total=False, closed=True):
     worker_init_fn: Callable[[int], object] | None
     persistent_workers: bool
     seed: int | None
+    reseed: bool | None
     worker_type: Literal["process", "thread"]
-    sharded: bool | None
+    sharded: bool | Literal["shards"] | None
     on_error: Literal["raise", "skip", "replace"]
     max_errors: int
 
@@ -320,8 +321,9 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         *,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        reseed: bool | None = None,
         worker_type: Literal["process", "thread"] = "process",
-        sharded: bool | None = None,
+        sharded: bool | Literal["shards"] | None = None,
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: int = 100,
     ) -> None: ...
@@ -350,8 +352,9 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         persistent_workers: bool = False,
         as_tensors: bool | None = None,
         seed: int | None = None,
+        reseed: bool | None = None,
         worker_type: Literal["process", "thread"] = "process",
-        sharded: bool | None = None,
+        sharded: bool | Literal["shards"] | None = None,
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: int = 100,
         **unknown: _NoSuchArgument[None],
@@ -360,6 +363,11 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     def __iter__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
     def __call__(self) -> Iterator[_BatchT_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
     @property
+    def epoch(self) -> int: ...
+    def set_epoch(self, epoch: int) -> None: ...
+    @property
+    def indices(self) -> list[Any]: ...
+    @property
     def stats(self) -> Stats: ...
     def state_dict(self) -> dict[str, Any]: ...
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None: ...
+    def load_state_dict(self, state_dict: Mapping[str, Any], verify: bool = True) -> None: ...

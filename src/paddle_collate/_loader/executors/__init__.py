@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from ..._devices import Place
+from ..messages import Assignment, Job, Outcome, Task
 from ..options import Workers
-from ..work import Assignment, Job, Outcome, Task
 from .inline import Inline
 from .processes.pool import Processes
 from .scheduler import Scheduler
@@ -40,11 +40,11 @@ class Feeds:
     def __init__(self) -> None:
         self._idle: list[Lease] = []
 
-    def take(self, job: Job, workers: Workers, place: Place) -> Lease:
+    def take(self, job: Job, workers: Workers, place: Place, *, new: bool) -> Lease:
         # A forked copy of a loader owns no feed.
         purpose = (os.getpid(), job.identity(), workers, str(place))
         idle = self._idle.pop() if self._idle else None
-        if idle and idle.purpose == purpose:
+        if idle and idle.purpose == purpose and not new:
             return idle
         if not workers.count:
             return Lease(Inline(job, place), purpose)

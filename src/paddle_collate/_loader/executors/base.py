@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..work import Assignment, Outcome, Task
+from ..._devices import Place
+from ..messages import Action, Assignment, Job, Outcome, Task, WorkerContext
+from ..readers.base import Reader
+from ..readers.indexed import IndexedReader
+from ..readers.ownership import CollateTurns
+from ..streams.reader import StreamReader
 
 # How long a batch in the making may take to finish, once nobody wants it.
 GRACE_SECONDS = 0.5
@@ -43,12 +48,20 @@ class Executor(Protocol):
         """The epoch has failed."""
 
 
+def reader_for(
+    job: Job, context: WorkerContext, place: Place, turns: CollateTurns | None = None
+) -> Reader:
+    return (StreamReader if job.stream else IndexedReader)(job, context, place, turns)
+
+
 def patience(timeout: float, awaited: Ticket) -> Iterator[float]:
     """How long to wait next; raises once `timeout` is over, unless that is 0.
 
-    The waits are short, because one can sleep through a Ctrl-C that comes just as it begins.
+    A replay is not timed. The waits are short, because one can sleep through a Ctrl-C that comes
+    just as it begins.
     """
-    deadline = time.monotonic() + (timeout or math.inf)
+    is_timed = timeout and awaited.task.action is not Action.REPLAY
+    deadline = time.monotonic() + (timeout if is_timed else math.inf)
     while (left := deadline - time.monotonic()) > 0:
         yield min(left, _WAIT_SECONDS)
     raise timed_out(timeout, awaited)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._devices import Place
-from ..readers import reader_for
-from ..work import Assignment, Job, Outcome, Seat, Task
+from ..messages import Assignment, Job, Outcome, Runs, Task, WorkerContext
+from .base import reader_for
 
 
 class Inline:
@@ -16,7 +16,7 @@ class Inline:
 
     def begin(self, assignment: Assignment, tasks: Iterator[Task]) -> None:
         self._tasks = tasks
-        self._reader = reader_for(self._job, Seat("inline"), self._place)
+        self._reader = reader_for(self._job, WorkerContext(Runs.INLINE), self._place)
         self._reader.begin(assignment)
 
     def take(self) -> tuple[Task, Outcome] | None:

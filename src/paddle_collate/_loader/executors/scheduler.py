@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 
+from ..messages import Assignment, Outcome, Task
 from ..options import Workers
-from ..work import Assignment, Outcome, Task
 from .base import Executor, Ticket, patience
 
 # How far the others may go on while the loop waits for a late batch.
@@ -38,14 +38,12 @@ class Scheduler:
         self._loads = [0] * options.count
         self._submitted = 0
         self._limit = self._reach = self._least
-        # A stream is not read further ahead: after a `break`, it would have lost that much more.
-        if not assignment.marks:
+        if options.runs_ahead:
             each = _STEADY_BATCHES_PER_WORKER if options.draw_steadily else AHEAD_BATCHES_PER_WORKER
             self._reach = max(self._least, options.count * each)
         self._most = self._reach
         self._executor.begin(assignment)
-        # A stream that the user holds stays as it is until a batch is asked for.
-        if not (assignment.marks and options.share_dataset):
+        if options.starts_early:
             self._fill(self._limit, options.depth)
 
     def take(self) -> tuple[Task, Outcome] | None:

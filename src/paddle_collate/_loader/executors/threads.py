@@ -4,91 +4,83 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import os
 import queue
-import sys
 import threading
 import time
 import weakref
-from collections.abc import Generator
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from collections.abc import Callable, Generator
+from typing import NoReturn
 
-from ..._containers import parts_of
 from ..._devices import cpu
-from ..._kinds import CONTAINERS, kind_of
+from ..messages import Assignment, Job, Runs, WorkerContext
 from ..options import Workers
-from ..reachable import attributes_of
-from ..readers import Reader, reader_for
-from ..work import Assignment, Job, Outcome, Seat
-from .base import GRACE_SECONDS, Ticket
+from ..readers.base import Reader
+from ..readers.ownership import CollateTurns
+from .base import GRACE_SECONDS, Ticket, reader_for
+from .sizes import size_of
 
 _PAUSE_SECONDS = 5.0
-_MAX_PARTS = 10_000
 
 
-@dataclass
-class _Shift:
-    """One epoch's work. What is left of it is skipped once it is over."""
+class _EpochWork:
+    """One epoch's work for one thread. What is left of it is skipped once it is over."""
 
-    assignment: Assignment
-    done: queue.SimpleQueue[Ticket] = field(default_factory=queue.SimpleQueue[Ticket])
-    is_over: bool = False
+    def __init__(self, reader: Reader, done: queue.SimpleQueue[Ticket]) -> None:
+        self._reader = reader
+        self._done = done
+        self._failure: BaseException | None = None
+        self.is_over = False
+        self.has_ended = threading.Event()
+
+    def begin(self, assignment: Assignment) -> None:
+        try:
+            self._reader.begin(assignment)
+        except BaseException as error:
+            self._failure = error
+
+    def load(self, ticket: Ticket) -> None:
+        if self.is_over:
+            return
+        try:
+            outcome = _raise(self._failure) if self._failure else self._reader.load(ticket.task)
+        except BaseException as error:
+            if isinstance(error, SystemExit):  # at the `for` line, it would pass for success
+                who = f"DataLoader worker {ticket.worker}"
+                cause, error = error, RuntimeError(f"{who} exited while loading {ticket.task}")
+                error.__cause__ = cause
+            ticket.outcome = functools.partial(_raise, error)
+        else:
+            ticket.size = functools.partial(size_of, outcome.batch)
+            ticket.outcome = lambda: outcome
+        self._done.put(ticket)
+
+    def end(self) -> None:
+        self._reader.end()
+        self.has_ended.set()
 
 
 class _Thread(threading.Thread):
-    def __init__(self, reader: Reader, number: int, predecessors: list[_Thread]) -> None:
+    """Calls what is put in its inbox, until None.
+
+    In between it holds nothing of the user's, which would keep a loader's owner alive for ever.
+    """
+
+    def __init__(self, number: int, predecessors: list[_Thread]) -> None:
         super().__init__(name=f"DataLoader worker {number}", daemon=True)
-        # A shift, its tickets, and an event to set when it has been ended; at last None.
-        self.inbox: queue.SimpleQueue[_Shift | Ticket | threading.Event | None] = (
-            queue.SimpleQueue()
-        )
+        self.inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self.loading = threading.Lock()
-        self._reader, self._predecessors = reader, predecessors
+        self._predecessors = predecessors
         _threads.add(self)
         self.start()
 
     def run(self) -> None:
         while self._predecessors:  # one may still be in the dataset, with an abandoned batch
             self._predecessors.pop().join()
-        shift, failure = None, None
         while (work := self.inbox.get()) is not None:
             with self.loading:
-                if isinstance(work, threading.Event):
-                    self._reader.end()
-                    shift = None
-                    work.set()
-                elif isinstance(work, _Shift):
-                    shift = work
-                    failure = failure or self._begin(shift)
-                elif shift and not shift.is_over:
-                    self._load(work, failure)
-                    shift.done.put(work)
-            del work  # only the user may keep a batch's memory in use
-        del self._reader
-
-    def _begin(self, shift: _Shift) -> BaseException | None:
-        try:
-            self._reader.begin(shift.assignment)
-        except BaseException as error:
-            return error
-        return None
-
-    def _load(self, ticket: Ticket, failure: BaseException | None) -> None:
-        try:
-            outcome = _raise(failure) if failure else self._reader.load(ticket.task)
-        except BaseException as error:
-            if isinstance(error, SystemExit):  # at the `for` line, it would pass for success
-                cause, error = (
-                    error,
-                    RuntimeError(f"{self.name} exited while loading {ticket.task}"),
-                )
-                error.__cause__ = cause
-            ticket.outcome = functools.partial(_raise, error)
-        else:
-            ticket.size = functools.partial(_size_of, outcome)
-            ticket.outcome = lambda: outcome
+                work()
+            del work
 
 
 _threads: weakref.WeakSet[_Thread] = weakref.WeakSet()
@@ -115,25 +107,30 @@ class Threads:
         self._options = options
         self._threads: list[_Thread] = []
         self._stragglers: list[_Thread] = []
-        self._shift: _Shift | None = None
+        self._readers: list[Reader] = []
+        self._work: list[_EpochWork] = []
+        self._done: queue.SimpleQueue[Ticket] = queue.SimpleQueue()
         # A thread that is inside Paddle when the interpreter exits would abort the process.
         weakref.finalize(self, _stop, self._threads, os.getpid(), GRACE_SECONDS)
 
     def begin(self, assignment: Assignment) -> None:
-        count, self._shift = self._options.count, _Shift(assignment)
-        for number in range(len(self._threads), count):
+        count = self._options.count
+        if not self._threads:
+            turns = CollateTurns() if count > 1 and not self._job.collates_alone else None
+            contexts = (WorkerContext(Runs.IN_THREAD, number, count) for number in range(count))
             # Tensors go to the device from the caller's thread, whose current stream it is.
-            reader = reader_for(self._job, Seat("thread", number, count), cpu())
-            self._threads.append(_Thread(reader, number, self._stragglers[:]))
-        for thread in self._threads:
-            thread.inbox.put(self._shift)
+            self._readers = [reader_for(self._job, context, cpu(), turns) for context in contexts]
+            self._threads += (_Thread(number, self._stragglers[:]) for number in range(count))
+        self._work = [_EpochWork(reader, self._done) for reader in self._readers]
+        for thread, work in zip(self._threads, self._work):
+            thread.inbox.put(functools.partial(work.begin, assignment))
 
     def submit(self, ticket: Ticket) -> None:
-        self._threads[ticket.worker].inbox.put(ticket)
+        load = functools.partial(self._work[ticket.worker].load, ticket)
+        self._threads[ticket.worker].inbox.put(load)
 
     def completed(self, seconds: float) -> list[Ticket]:
-        assert self._shift
-        done = self._shift.done
+        done = self._done
         try:
             first = done.get(timeout=seconds)
         except queue.Empty:
@@ -145,20 +142,20 @@ class Threads:
             self.close(GRACE_SECONDS)
             return
         deadline = time.monotonic() + GRACE_SECONDS
-        for ended in self._end_shift():
-            ended.wait(max(deadline - time.monotonic(), 0))
+        for work in self._end_epoch():
+            work.has_ended.wait(max(deadline - time.monotonic(), 0))
 
     def close(self, grace: float) -> None:
-        self._end_shift()
+        self._end_epoch()
         self._stragglers = _stop(self._threads, os.getpid(), grace)
 
-    def _end_shift(self) -> list[threading.Event]:
-        if self._shift:
-            self._shift.is_over, self._shift = True, None
-        events = [threading.Event() for _ in self._threads]
-        for thread, event in zip(self._threads, events):
-            thread.inbox.put(event)
-        return events
+    def _end_epoch(self) -> list[_EpochWork]:
+        ending, self._work = self._work, []
+        self._done = queue.SimpleQueue()  # a late batch must not reach the next epoch
+        for thread, work in zip(self._threads, ending):
+            work.is_over = True
+            thread.inbox.put(work.end)
+        return ending
 
 
 def _stop(threads: list[_Thread], owner: int, grace: float) -> list[_Thread]:
@@ -175,21 +172,3 @@ def _stop(threads: list[_Thread], owner: int, grace: float) -> list[_Thread]:
 
 def _raise(error: BaseException) -> NoReturn:
     raise error
-
-
-def _size_of(outcome: Outcome) -> int:
-    """About how many bytes a batch takes."""
-    parts: list[Any] = [outcome.batch]
-    size = 0
-    for part in parts:
-        kind = kind_of(part)
-        if kind == "tensor":
-            size += math.prod(part.shape) * part.element_size()
-        elif hasattr(part.__class__, "nbytes"):
-            size += part.nbytes
-        else:
-            size += sys.getsizeof(part)
-            if len(parts) < _MAX_PARTS:
-                inner = parts_of(part, kind) if kind in CONTAINERS else attributes_of(part)
-                parts += inner.values()
-    return size

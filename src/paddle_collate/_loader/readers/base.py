@@ -1,82 +1,84 @@
-"""What all readers share: seeding, the init function, and collating."""
+"""What all readers share: a worker's start, the updates of its dataset, and collating."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..._compat.paddle import set_worker_info
 from ..._devices import Place, destination
 from ..._errors import CollateError, NothingLeftError, locate
-from ..._rng import derive, loading
+from ..._rng import loading
+from ..messages import Assignment, Job, Outcome, Runs, Task, WorkerContext
 from ..notes import USER_ERRORS, noted
-from ..randomness import HeldGenerators, seed_globals
-from ..work import Assignment, Job, Outcome, Seat, Task
-from .aliasing import owning
+from ..updates import DatasetParts, Updates
+from .ownership import CollateTurns, owning
+from .seeding import Seeding
 
 
 class WorkerInfo:
     """Stands in for Paddle's, and notes which of `id` and `num_workers` were asked for."""
 
-    def __init__(self, worker: int, workers: int, dataset: object) -> None:
+    def __init__(self, context: WorkerContext, dataset: object) -> None:
         self.dataset = dataset
         self.seed = 0
         self.asked: set[str] = set()
-        self._worker, self._workers = worker, workers
+        self._context = context
 
     @property
     def id(self) -> int:
         self.asked.add("id")
-        return self._worker
+        return self._context.worker
 
     @property
     def num_workers(self) -> int:
         self.asked.add("num_workers")
-        return self._workers
+        return self._context.workers
 
 
 class Reader:
-    def __init__(self, job: Job, seat: Seat, place: Place) -> None:
+    """Is told `begin`, `load` for each of its tasks, and `end`; and so again for each epoch.
+
+    Args:
+        place: where the Tensors land that our own collate functions make.
+        turns: what the threads that call one collate function have in common.
+    """
+
+    def __init__(
+        self, job: Job, context: WorkerContext, place: Place, turns: CollateTurns | None = None
+    ) -> None:
         self._job = job
-        self._seat = seat
+        self._context = context
         self._place = place
-        self._init = None if seat.kind == "inline" else job.worker_init_fn
-        self._info = WorkerInfo(seat.worker, seat.workers, job.dataset)
-        # Threads share the global generators with each other and with the training step. An
-        # unseeded stream or init function may have seeded them itself, which has to last.
-        self._borrows = job.seeded and seat.kind == "inline"
-        self._seeds_batches = self._borrows or (
-            seat.kind == "process" and (job.seeded or not (job.worker_init_fn or job.sharing))
-        )
-        self._held = self._find_generators()
+        self._has_started = False
+        self._info = WorkerInfo(context, job.dataset)
+        self._seeding = Seeding(job, context)
         self._runs_user_code = True
-        own = job.own_batches or seat.kind == "process"
-        self._collate_fn = job.collate if own else owning(job.collate)
+        own = job.own_batches or context.runs is Runs.IN_PROCESS
+        self._collate_fn = job.collate if own else owning(job.collate, turns)
+        self._parts = DatasetParts(job.dataset) if context.is_updated else None
+        self._set_by_init: dict[int, Collection[str]] = {}
 
     def begin(self, assignment: Assignment) -> None:
         self._assignment = assignment
-        self._watching = self._job.batched  # for a dataset that refills its samples
-        if self._seat.kind == "process":
-            self._info.seed = assignment.key >> 22  # the same in all workers, as Paddle's
+        self._seeding.begin(assignment)
+        if self._context.runs is Runs.IN_PROCESS:
+            if not (self._job.stream and self._has_started) or self._seeding.per_batch:
+                self._info.seed = self._worker_seed() >> 22  # the same in all workers, as Paddle's
             set_worker_info(self._info)
-            # A resumed run must not repeat the numbers of the epoch's start, unless it replays.
-            start = 0 if self._job.seeded or self._job.sharing else assignment.first_batch
-            self._seed(derive(assignment.key, assignment.rank, "worker", self._seat.worker, start))
-        if self._init:
-            init, self._init = self._init, None
-            try:
-                init(self._seat.worker)
-            except USER_ERRORS as error:
-                raise noted(error, "running worker_init_fn")  # noqa: B904
-            self._held = self._find_generators()
+        if not self._has_started:
+            self._has_started = True
+            self._start()
+        elif assignment.updates:
+            self._update(assignment.updates)
 
     def load(self, task: Task) -> Outcome:
         outer = loading.randomness, destination.place  # a dataset may use a loader of its own
         destination.place = self._place
         try:
-            if self._borrows and self._runs_user_code:
-                return self._held.sparing(functools.partial(self._load, task))
+            if self._runs_user_code:
+                return self._seeding.guarded(functools.partial(self._load, task))
             return self._load(task)
         finally:
             loading.randomness, destination.place = outer
@@ -87,35 +89,50 @@ class Reader:
     def _load(self, task: Task) -> Outcome:
         raise NotImplementedError
 
-    def _find_generators(self) -> HeldGenerators:
-        job = self._job
-        if not (self._borrows or self._seat.kind == "process"):
-            return HeldGenerators()
-        if job.sharing:  # a stream's generators may decide its split
-            return HeldGenerators(job.collate, spared=job.dataset)
-        return HeldGenerators(job.dataset, job.collate)
+    def _worker_seed(self) -> int:
+        return self._assignment.key
 
-    def _seed_batch(self, *batch: int) -> None:
-        parts = (self._assignment.key, self._assignment.rank, *batch)
-        loading.randomness = parts if self._job.seeded or self._seat.kind != "inline" else ()
-        if self._seeds_batches:
-            self._seed(derive(*parts))
+    def _start(self) -> None:
+        if self._context.runs is Runs.IN_PROCESS:
+            self._seed_worker()
+        init = self._job.worker_init_fn
+        if init and self._context.runs is not Runs.INLINE:
+            before = self._parts.values() if self._parts else []
+            try:
+                init(self._context.worker)
+            except USER_ERRORS as error:
+                raise noted(error, "running worker_init_fn")  # noqa: B904
+            if self._parts:  # such as this worker's range, which no update may undo
+                self._set_by_init |= self._parts.changed_since(before)
+            self._seeding.find_generators()
 
-    def _seed(self, seed: int) -> None:
-        seed_globals(seed)
-        self._held.seed(seed)
+    def _seed_worker(self) -> None:
+        self._seeding.seed_worker(self._assignment, self._worker_seed())
+
+    def _update(self, updates: Updates) -> None:
+        assert self._parts
+        try:
+            with self._seeding.aligned():
+                self._parts.apply(updates, self._set_by_init)
+        except USER_ERRORS as error:
+            raise noted(error, "updating a persistent worker's dataset")  # noqa: B904
 
     def _collate(
         self, samples: list[Any], indices: Sequence[Any] | None, name: Callable[[], str]
     ) -> Outcome:
         """`name` says which samples these are."""
+        job = self._job
         try:
-            return Outcome(self._collate_fn(samples[:] if self._job.batched else samples[0]))
+            batch = self._collate_fn(samples[:] if job.batched else samples[0])
         except NothingLeftError:
             return Outcome(empty=True, vanished=True)
         except USER_ERRORS as error:
-            if isinstance(error, CollateError) and self._job.batched and indices is not None:
+            if isinstance(error, CollateError) and job.batched and indices is not None:
                 locate(error, samples, indices)
                 if error.index is not None:
                     raise
             raise noted(error, f"collating {name()}")  # noqa: B904
+        if job.drops_none and indices is not None:
+            kept = [index for index, sample in zip(indices, samples) if sample is not None]
+            return Outcome(batch, indices=kept)
+        return Outcome(batch)

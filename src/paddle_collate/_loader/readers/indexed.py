@@ -9,10 +9,11 @@ from typing import Any
 
 from ..._errors import CollateError
 from ..._table.gathering import columns_of, in_range
+from ..checksums import of_indices
+from ..messages import Assignment, Failed, Outcome, Runs, Task, name_indices
 from ..notes import USER_ERRORS, noted
-from ..work import Assignment, Failed, Outcome, Task, name_indices
-from .aliasing import read_watching
 from .base import Reader
+from .refills import RefillGuard, shares_parts
 from .substitutes import substitutes
 
 
@@ -24,10 +25,14 @@ class IndexedReader(Reader):
         # Asked of the class: a wrapper's __getattr__ would hand out the wrapped dataset's.
         self._together = self._job.batched and hasattr(self._job.dataset.__class__, "__getitems__")
         self._runs_user_code = self._columns is None or not self._job.collates_alone
+        self._refills = RefillGuard(
+            self._context.runs is not Runs.IN_THREAD or self._context.workers == 1
+        )
+        self._checks_together = True
 
     def _load(self, task: Task) -> Outcome:
         if self._runs_user_code:
-            self._seed_batch(task.number)
+            self._seeding.seed_batch(task.number)
         indices = task.indices
         if self._columns is not None and (rows := in_range(indices, self._rows)) is not None:
             if self._job.takes_columns:
@@ -40,19 +45,28 @@ class IndexedReader(Reader):
             return self._collate(list(self._columns.take(rows)), indices, task.__str__)
         if self._job.on_error != "raise":
             return self._load_what_reads(task)
-        if self._together:
-            return self._collate(self._read_together(indices), indices, task.__str__)
-        return self._collate(self._read_watching(self._read, indices), indices, task.__str__)
+        samples = self._read_together(task) if self._together else None
+        if samples is None:
+            samples = self._read_guarded(self._read, indices, indices)
+        return self._collate(samples, indices, task.__str__)
 
-    def _read_watching(
-        self, read: Callable[[Iterable[Any]], list[Any]], keys: Sequence[Any]
+    def _read_guarded(
+        self,
+        read: Callable[[Iterable[Any]], list[Any]],
+        keys: Sequence[Any],
+        indices: Sequence[Any],
     ) -> list[Any]:
-        if not self._watching or len(keys) < 2:
+        """`read(keys)`, where each key stands for one of the `indices`."""
+        guard = self._refills
+        # The same index twice may rightly give the same object, whatever is assigned in it.
+        if not (guard.is_copying or (guard.is_watching and not _first_recurs(indices))):
             return read(keys)
-        self._watching, rest = False, iter(keys)
-        return read_watching(lambda count: read(islice(rest, count)), len(keys))
+        rest = iter(keys)
+        return guard.read(lambda count: read(islice(rest, count)), len(keys))
 
     def _read(self, indices: Iterable[Any]) -> list[Any]:
+        if self._together:
+            return [self._get_items([index])[0] for index in indices]
         dataset = self._job.dataset
         samples: list[Any] = []
         for index in indices:
@@ -62,7 +76,23 @@ class IndexedReader(Reader):
                 raise noted(error, f"reading {name_indices([index])}")  # noqa: B904
         return samples
 
-    def _read_together(self, indices: Sequence[Any]) -> list[Any]:
+    def _read_together(self, task: Task) -> list[Any] | None:
+        """None if `__getitems__` refills its samples, so that it must give one at a time."""
+        if self._refills.is_copying:
+            return None
+        indices = task.indices
+        samples = self._get_items(indices)
+        if not self._checks_together or len(samples) < 2 or _first_recurs(indices):
+            return samples
+        self._checks_together = False
+        if not any(shares_parts(samples[0], other) for other in samples[1:5]):
+            return samples
+        # Only reading them apart tells a constant from a buffer that is refilled.
+        self._read_guarded(self._read, indices, indices)
+        self._seeding.seed_batch(task.number)
+        return self._read_together(task)
+
+    def _get_items(self, indices: Sequence[Any]) -> list[Any]:
         try:
             samples = list(self._job.dataset.__getitems__(list(indices)))
         except USER_ERRORS as error:
@@ -75,7 +105,7 @@ class IndexedReader(Reader):
         """With `on_error`: a sample that raises is left out, or another is read in its place."""
         samples: list[Any] | None = None
         indices: list[Any] = []
-        failed: list[Failed] = []
+        failed: dict[int, Failed] = {}  # by the index's checksum, since it may not be hashable
 
         def read(positions: Iterable[int]) -> list[Any]:
             return [
@@ -84,41 +114,53 @@ class IndexedReader(Reader):
 
         if self._together:
             with contextlib.suppress(*USER_ERRORS):  # then one at a time shows which it was
-                samples, indices = self._read_together(task.indices), list(task.indices)
+                samples = self._read_together(task)
         if samples is None:
-            samples = self._read_watching(read, range(len(task.indices)))
+            samples = self._read_guarded(read, range(len(task.indices)), task.indices)
+        else:
+            indices = list(task.indices)
         if not samples or len(failed) > self._job.max_errors:
-            return Outcome(empty=True, failed=failed, vanished=True)
-        return self._collate(samples, indices, task.__str__)._replace(failed=failed)
+            return Outcome(empty=True, failed=list(failed.values()), vanished=True)
+        outcome = self._collate(samples, indices, task.__str__)
+        return outcome._replace(indices=outcome.indices or indices, failed=list(failed.values()))
 
     def _read_one(
-        self, task: Task, position: int, indices: list[Any], failed: list[Failed]
+        self, task: Task, position: int, indices: list[Any], failed: dict[int, Failed]
     ) -> list[Any]:
         """The sample, its substitute, or nothing. Notes which it was, and those that raised."""
         job, key, rank = self._job, self._assignment.key, self._assignment.rank
+        raised: dict[int, Failed] = {}
         candidates: Iterable[Any] = [task.indices[position]]
         if job.on_error == "replace":
             others = substitutes(job, task, position, (key, rank, task.number, position))
-            known = (
-                other for other in others if not any(other is f.at or other == f.at for f in failed)
+            untried = (
+                o for o in others if (k := of_indices([o])) not in failed and k not in raised
             )
-            candidates = chain(candidates, known)
-        raised: list[Failed] = []
+            candidates = chain(candidates, untried)
         for index in candidates:
-            if len(failed) + len(raised) > job.max_errors:
+            if len(failed) > job.max_errors or (raised and len(failed | raised) > job.max_errors):
                 break
             try:
-                samples = self._read_together([index]) if self._together else [job.dataset[index]]
+                samples = self._get_items([index]) if self._together else [job.dataset[index]]
             except USER_ERRORS as error:
-                raised.append(Failed(index, f"{type(error).__name__}: {error}"))
+                cause = f"{type(error).__name__}: {error}"
+                raised[of_indices([index])] = Failed(index, cause, error)
             else:
-                failed += raised[:1]  # a bad substitute counts when the sampler gives it
+                # A bad substitute counts when the sampler gives it.
+                failed.update(islice(raised.items(), 1))
                 indices.append(index)
                 return samples
-        failed += raised
+        failed |= raised
         if job.on_error == "replace" and len(failed) <= job.max_errors:
+            last = next(reversed(raised.values()))
             raise RuntimeError(
                 f"no sample could be read in place of {name_indices([task.indices[position]])}. "
-                f"The last raised {failed[-1].cause}"
-            )
+                f"The last raised {last.cause}"
+            ) from last.error
         return []
+
+
+def _first_recurs(indices: Sequence[Any]) -> bool:
+    with contextlib.suppress(ValueError):  # an index that is an array
+        return len(indices) > 1 and indices[0] in indices[1:]
+    return False

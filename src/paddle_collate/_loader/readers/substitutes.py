@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._rng import derive
-from ..work import Job, Task
+from ..messages import Job, Task
 
 _CLOSEST = 64
 
@@ -17,24 +17,30 @@ _CLOSEST = 64
 def substitutes(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> Iterator[Any]:
     """For the sample at `position`, the best first. Each is one that the sampler gives too."""
     generator, index = np.random.RandomState(derive(*seed, "replace") >> 21), task.indices[position]
-    if job.sample_sizes is not None:  # no larger, so that the budget holds
-        sizes = job.sample_sizes
+
+    def shuffled(indices: Sequence[Any]) -> Iterator[Any]:
+        return (indices[nth] for nth in generator.permutation(len(indices)).tolist())
+
+    spares, sizes = job.spares, job.spares.sizes
+    if sizes is not None:  # no larger, so that the budget holds
         areas, fitting = sizes.prod(1), np.asarray((sizes <= sizes[index]).all(1))
         mixed = generator.permutation(len(sizes))
         order = mixed[np.lexsort((np.abs(areas - areas[index])[mixed], ~fitting[mixed]))]
         generator.shuffle(order[: min(int(fitting.sum()), _CLOSEST)])
         own = set(task.indices)
         yield from (other for other in map(int, order[: fitting.sum()]) if other not in own)
-    elif not task.spares:  # the sampler covers the dataset
-        own, length = set(task.indices), len(job.dataset)
-        for _ in range(job.max_errors + _CLOSEST):
-            if (other := generator.randint(length)) not in own:
+    elif spares.length is not None:
+        own = set(task.indices)
+        for _ in range(min(job.max_errors, spares.length * _CLOSEST) + _CLOSEST):
+            if (other := generator.randint(spares.length)) not in own:
                 yield other
-    # Another sampler may hold samples out, or give a batch a size of its own.
-    for others in (task.indices, task.spares):
-        yield from (others[nth] for nth in generator.permutation(len(others)).tolist())
-    if job.sample_sizes is not None:  # the whole batch is bad, and no sample is as small
-        yield from _larger(job.sample_sizes, task, job.budget)
+    elif spares.mixes_freely:
+        yield from (other for other in shuffled(task.nearby) if other not in task.indices)
+    # A sampler of the user's own may give each batch a size of its own, so a batch-mate is safest.
+    yield from shuffled(task.indices)
+    yield from shuffled(task.nearby)
+    if sizes is not None:  # the whole batch is bad, and no sample is as small
+        yield from _larger(sizes, task, spares.budget)
 
 
 def _larger(sizes: NDArray[np.float64], task: Task, budget: float) -> Iterator[int]:

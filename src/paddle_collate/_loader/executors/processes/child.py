@@ -15,20 +15,21 @@ from typing import NamedTuple
 from ...._compat.paddle import current_place, paddle
 from ...._devices import cpu, is_cpu
 from ...._memory import source
-from ...readers import Reader, reader_for
-from ...work import Assignment, Seat
+from ...messages import Assignment, WorkerContext
+from ...readers.base import Reader
+from ..base import reader_for
 from .blocks import SharedBlock
-from .failures import Failure
+from .failures import Failure, carried
 from .inheritance import limit_thread_pools, reopen
 from .transport import Pipe, Request, Sender
 
 _ORPHAN_CHECK_SECONDS = 0.25
 
 
-class Birth(NamedTuple):
+class WorkerArgs(NamedTuple):
     """What a worker starts with."""
 
-    seat: Seat
+    context: WorkerContext
     pipe: Pipe
     channel: socket.socket | None
     reader: Reader | None  # None if its job comes pickled, as the first message
@@ -36,40 +37,43 @@ class Birth(NamedTuple):
     file_offsets: dict[int, int]
 
 
-def serve(birth: Birth) -> None:
+def serve(args: WorkerArgs) -> None:
     """Answer tasks until the loader hangs up."""
     gc.freeze()  # a collection would copy every page that was inherited
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    if birth.channel:
-        birth.channel.setblocking(False)  # if it is full, the pipe will do
-    sender = Sender(birth.pipe, birth.channel, birth.blocks)
+    if args.channel:
+        args.channel.setblocking(False)  # if it is full, the pipe will do
+    sender = Sender(args.pipe, args.channel, args.blocks)
     source.take = sender.take
     with contextlib.suppress(EOFError, ConnectionError):
-        _answer(birth, sender, birth.reader or birth.pipe.recv_bytes())
+        _answer(args, sender, args.reader or args.pipe.recv_bytes())
 
 
-def _answer(birth: Birth, sender: Sender, given: Reader | bytes) -> None:
+def _answer(args: WorkerArgs, sender: Sender, given: Reader | bytes) -> None:
     reader: Reader | None = None
     failure: Failure | None = None
     while True:
-        request = Request.unpack(birth.pipe.recv_bytes())
+        request = Request.unpack(args.pipe.recv_bytes())
         if request.returns:
             sender.take_back(request.returns)
         try:
             if isinstance(request.work, Assignment):
-                reader = reader or _set_up(birth, given)
+                reader = reader or _set_up(args, given)
                 reader.begin(request.work)
                 continue
-            pickled = _pack(sender, failure or (reader and tuple(reader.load(request.work))))
+            worker = args.context.worker
+            pickled = _pack(
+                sender, failure or (reader and carried(reader.load(request.work), worker))
+            )
         except SystemExit:
             raise
         except BaseException as error:
             if isinstance(request.work, Assignment):
-                failure = Failure.of(error, birth.seat.worker)  # the answer to every task
+                failure = Failure.of(error, args.context.worker)  # the answer to every task
                 continue
-            pickled = sender.pack(Failure.of(error, birth.seat.worker))
+            pickled = sender.pack(Failure.of(error, args.context.worker))
         sender.send(pickled)
 
 
@@ -83,14 +87,14 @@ def _pack(sender: Sender, outcome: object) -> memoryview:
         ) from error
 
 
-def _set_up(birth: Birth, given: Reader | bytes) -> Reader:
-    reopen(birth.file_offsets)
+def _set_up(args: WorkerArgs, given: Reader | bytes) -> Reader:
+    reopen(args.file_offsets)
     if not paddle().in_dynamic_mode():
         paddle().disable_static()
     if not is_cpu(current_place()):  # a forked process cannot use its parent's device
         paddle().set_device("cpu")
     if isinstance(given, bytes):
-        given = reader_for(pickle.loads(given), birth.seat, cpu())
+        given = reader_for(pickle.loads(given), args.context, cpu())
     limit_thread_pools()
     return given
 

@@ -7,6 +7,8 @@ import pickle
 import traceback
 from typing import Any, NamedTuple
 
+from ...messages import Outcome
+
 
 class WorkerTraceback(Exception):
     """Shown as the cause of an exception that a worker raised."""
@@ -49,6 +51,25 @@ class Failure(NamedTuple):
             vars(error)["__notes__"] = self.notes
         error.__cause__ = WorkerTraceback(self.traceback)
         return error
+
+
+def carried(outcome: Outcome, worker: int) -> tuple[Any, ...]:
+    """As a plain tuple, in which the errors of bad samples are sure to pickle."""
+    if outcome.failed:
+        errors: list[Any] = [_Carried(Failure.of(each.error, worker)) for each in outcome.failed]
+        failed = [each._replace(error=error) for each, error in zip(outcome.failed, errors)]
+        outcome = outcome._replace(failed=failed)
+    return tuple(outcome)
+
+
+class _Carried:
+    """Unpickles as the exception."""
+
+    def __init__(self, failure: Failure) -> None:
+        self._failure = failure
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Failure.exception, (self._failure,)
 
 
 class _Rebuilt:

@@ -12,8 +12,8 @@ from typing import Any
 
 import threadpoolctl  # type: ignore[import-untyped]  # pyright: ignore[reportMissingTypeStubs]
 
+from ...messages import Job
 from ...reachable import reachable
-from ...work import Job
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
@@ -85,6 +85,6 @@ def limit_thread_pools() -> None:
         # That starts OpenBLAS's threads anew, and they would spin on the workers' cores.
         if pool.internal_api == "openblas" and hasattr(pool.dynlib, "blas_thread_shutdown_"):
             pool.dynlib.blas_thread_shutdown_()
-    for module, function in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
-        if limit := getattr(sys.modules.get(module), function, None):
-            limit(1)
+    # OpenCV is left alone: `setNumThreads` would wait for ever for the parent's threads.
+    if limit := getattr(sys.modules.get("torch"), "set_num_threads", None):
+        limit(1)

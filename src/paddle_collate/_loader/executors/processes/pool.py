@@ -16,8 +16,9 @@ from typing import Any
 
 from ...._devices import Place, destination
 from ...._memory import Array
+from ...messages import Assignment, Job, Outcome, Runs, WorkerContext
 from ...options import Workers
-from ...work import Assignment, Job, Outcome, Seat
+from ...updates import Original
 from ..base import GRACE_SECONDS, Ticket, patience, timed_out
 from ..threads import between_batches
 from .blocks import SharedBlock
@@ -34,6 +35,7 @@ class Processes:
         self._place = place
         self._owner = os.getpid()
         self._workers: list[Worker] = []
+        self._original: Original | None = None  # of the datasets of persistent workers
         # Fresh shared pages cost far more than filling them, so forked workers inherit the last.
         self._spare: list[list[SharedBlock]] = []
         weakref.finalize(self, _shut_down, self._workers, self._owner)
@@ -46,17 +48,20 @@ class Processes:
                     break
         count = self._options.count
         with between_batches() if len(self._workers) < count else contextlib.nullcontext():
-            self._start(count, assignment)
+            self._start(assignment)
         self._wait = _waiter(self._workers)
 
-    def _start(self, count: int, assignment: Assignment) -> None:
+    def _start(self, assignment: Assignment) -> None:
+        count, persistent = self._options.count, self._options.persistent
+        if self._workers and self._original:
+            assignment = assignment._replace(updates=self._original.updates(assignment.set_epoch))
+        elif persistent:
+            self._original = Original(self._job.dataset, assignment.set_epoch)
         for number in range(count):
             if number == len(self._workers):
-                seat, spare = (
-                    Seat("process", number, count),
-                    self._spare.pop(0) if self._spare else [],
-                )
-                self._workers.append(Worker(self._job, seat, self._options, spare))
+                context = WorkerContext(Runs.IN_PROCESS, number, count, persistent)
+                spare = self._spare.pop(0) if self._spare else []
+                self._workers.append(Worker(self._job, context, self._options, spare))
             self._workers[number].assign(assignment)
 
     def submit(self, ticket: Ticket) -> None:

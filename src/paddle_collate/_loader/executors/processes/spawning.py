@@ -8,8 +8,8 @@ from typing import Any
 
 from ...._errors import brief
 from ...._pickling import REDUCERS
+from ...messages import Job
 from ...reachable import attributes_of
-from ...work import Job
 
 
 def dump_job(job: Job) -> bytes:

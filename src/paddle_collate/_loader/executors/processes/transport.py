@@ -21,7 +21,7 @@ import numpy as np
 
 from ...._memory import LARGE, Array, Block, Pool
 from ...._pickling import dumps
-from ...work import Assignment, Task
+from ...messages import Assignment, Task
 from .blocks import SharedBlock, allocate, mapped_count
 
 _BLOCKS_PER_BATCH = 32  # bounds the descriptors in flight

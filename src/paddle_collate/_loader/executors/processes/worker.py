@@ -19,13 +19,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ...._devices import cpu
+from ...messages import Assignment, Job, WorkerContext
 from ...options import Workers
-from ...readers import reader_for
-from ...work import Assignment, Job, Seat
-from ..base import GRACE_SECONDS, Ticket
+from ..base import GRACE_SECONDS, Ticket, reader_for
 from . import blocks
 from .blocks import SharedBlock
-from .child import Birth, serve
+from .child import WorkerArgs, serve
 from .inheritance import file_offsets, find_thread_pools
 from .spawning import dump_job
 from .transport import Pipe, Receiver, Request
@@ -63,7 +62,7 @@ class _JobByPipe:
         return type(None), ()
 
 
-class _Postman(threading.Thread):
+class _PipeWriter(threading.Thread):
     """Sends what is put in its outbox, and hangs up at None."""
 
     def __init__(self, pipe: Pipe) -> None:
@@ -80,15 +79,17 @@ class _Postman(threading.Thread):
 
 
 class Worker:
-    def __init__(self, job: Job, seat: Seat, options: Workers, spare: list[SharedBlock]) -> None:
+    def __init__(
+        self, job: Job, context: WorkerContext, options: Workers, spare: list[SharedBlock]
+    ) -> None:
         forks = multiprocessing.get_start_method() == "fork"
         inherited = [b for b in spare if forks and not b.references() and not b.forked]
         for block in inherited:
             block.last_used = 0
-        self.number = seat.worker
+        self.number = context.worker
         self.tickets: deque[Ticket] = deque()
         self._unread: deque[int] = deque()  # the sizes of the tasks' messages
-        self._postman: _Postman | None = None
+        self._writer: _PipeWriter | None = None
         self.pipe, their_pipe = multiprocessing.Pipe()
         self._channel = their_channel = None
         if options.shared_memory and blocks.available():
@@ -99,14 +100,14 @@ class Worker:
         if options.timeout and sys.platform == "linux":
             _limit_reading(self.pipe, options.timeout)
         # What is prepared here costs the child no copies of the pages that it would touch.
-        sent: Any = reader_for(job, seat, cpu()) if forks else _JobByPipe(job)
+        sent: Any = reader_for(job, context, cpu()) if forks else _JobByPipe(job)
         if forks:
             find_thread_pools()
         offsets = file_offsets(job) if forks else {}
         self.process = multiprocessing.Process(
             target=serve,
-            args=(Birth(seat, their_pipe, their_channel, sent, inherited, offsets),),
-            name=f"DataLoader worker {seat.worker}",
+            args=(WorkerArgs(context, their_pipe, their_channel, sent, inherited, offsets),),
+            name=f"DataLoader worker {context.worker}",
             daemon=True,
         )
         with their_pipe, their_channel or contextlib.nullcontext():
@@ -128,10 +129,10 @@ class Worker:
     def _send(self, data: bytes) -> None:
         # If both ends blocked on a full pipe, neither would read. So a message that may not fit,
         # and to keep the order all later ones, go through a thread.
-        if self._postman is None and sum(self._unread) + len(data) > _PIPE_BYTES:
-            self._postman = _Postman(self.pipe)
-        if self._postman:
-            self._postman.outbox.put(data)
+        if self._writer is None and sum(self._unread) + len(data) > _PIPE_BYTES:
+            self._writer = _PipeWriter(self.pipe)
+        if self._writer:
+            self._writer.outbox.put(data)
             return
         try:  # noqa: SIM105 (a microsecond in every batch)
             self.pipe.send_bytes(data)
@@ -154,8 +155,8 @@ class Worker:
     def hang_up(self) -> None:
         if self._channel:
             self._channel.close()
-        if self._postman:
-            self._postman.outbox.put(None)
+        if self._writer:
+            self._writer.outbox.put(None)
         else:
             self.pipe.close()
 
@@ -164,8 +165,8 @@ class Worker:
         if self.process.is_alive():
             self.process.kill()
             self.process.join()
-        if self._postman:
-            self._postman.join(GRACE_SECONDS)
+        if self._writer:
+            self._writer.join(GRACE_SECONDS)
         self.process.close()
 
 

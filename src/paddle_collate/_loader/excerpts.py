@@ -1,10 +1,11 @@
-"""Checksums that notice when a replay takes another course. Saved states rely on them."""
+"""A checksum of a bounded excerpt. Saved states rely on it, so it may never change.
+
+It sums up indices that are no integers, and the samples of an epoch that began under format 1 or 2.
+"""
 
 from __future__ import annotations
 
-import struct
 import zlib
-from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -19,18 +20,8 @@ _MAX_ENTRIES = 32
 _MAX_VALUES = 2048
 
 
-def of_indices(indices: Sequence[Any], crc: int) -> int:
-    """Extend `crc` by every index."""
-    try:
-        return zlib.crc32(struct.pack(f"<{len(indices)}q", *indices), crc)
-    except (struct.error, TypeError):
-        for index in indices:
-            crc = of_excerpt(index, crc)
-        return crc
-
-
 def of_excerpt(value: Any, crc: int, depth: int = 0) -> int:
-    """Extend `crc` by a bounded excerpt of `value`, which is cheap enough for every batch."""
+    """Extend `crc` by a bounded excerpt of `value`."""
     kind = kind_of(value)
     if kind == "number":
         return zlib.crc32(b"%a" % (value.item() if hasattr(value, "item") else value), crc)

@@ -1,4 +1,4 @@
-"""Trying a replay on the user's own objects, and taking it back if it does not verify."""
+"""Trying a replay on the user's sampler, and taking it back if it does not verify."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .randomness import generators_among, set_state, state_of
-from .reachable import attributes_of
+from ..generators import generators_among, set_state, state_of
+from ..reachable import attributes_of
 
 
 class Rollback:
@@ -30,27 +30,6 @@ class Rollback:
                 value[:] = saved
         for generator, state in self._generators:
             set_state(generator, state)
-
-    def replaced(self) -> list[tuple[dict[str, Any], str, object, object]]:
-        """Each attribute that has been set since: its owner's dict, name, old and new value."""
-        return [
-            (own, name, saved.get(name, _ABSENT), value)
-            for own, saved in self._attributes
-            for name, value in own.items()
-            if saved.get(name, _ABSENT) is not value
-        ]
-
-
-def put_back(replaced: list[tuple[dict[str, Any], str, object, object]]) -> None:
-    """Undo the replacements that nothing else has replaced in turn."""
-    for own, name, old, new in replaced:
-        if own.get(name, _ABSENT) is new:
-            own[name] = old
-            if old is _ABSENT:
-                del own[name]
-
-
-_ABSENT = object()
 
 
 def _holds_order(value: Any) -> bool:

@@ -3,88 +3,99 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
 from .._errors import printable
+from .checksums import of_indices
+from .epochs import Epochs, Progress
 from .executors import Feed
 from .executors.base import GRACE_SECONDS
-from .notes import BadSampleWarning, warn
-from .position import Position
-from .sources.base import Opening, Source
+from .messages import Failed, Job, Outcome, Task, name_indices
+from .notes import warn
+from .source import Plan, Source
 from .stats import Stats
-from .work import Job, Outcome, Task, name_indices
-
-
-@dataclass(slots=True)
-class Progress:
-    """What a loader sees of its latest epoch. It does not keep the epoch alive."""
-
-    position: Position
-    stats: Stats = field(default_factory=Stats)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Epoch:
     job: Job
     source: Source
+    epochs: Epochs
     progress: Progress
     replicas: int
     deliver: Callable[[Any], Any] | None
+    on_close: Callable[[], None]
 
-    def run(self, opening: Opening, feed: Feed, give_back: Callable[[], None]) -> Iterator[Any]:
+    def run(self, plan: Plan, feed: Feed, give_back: Callable[[], None]) -> Iterator[Any]:
         """Yields once when the workers have started, and then the batches."""
         progress, deliver, advance = self.progress, self.deliver, self.source.advance
+        epochs, is_indexed = self.epochs, self.job.stream is None
+        # A state is saved after a batch, so an epoch that resumes past its start has had one.
+        has_batch, failure = bool(progress.position.batches), None
         try:
-            feed.begin(opening.assignment, opening.tasks)
+            feed.begin(plan.assignment, plan.tasks)
+            del plan  # or the tasks that it can give again would pile up
             yield None
             while taken := feed.take():
                 task, outcome = taken
-                if outcome.failed or outcome.vanished or outcome.warning:
+                if outcome.failed or outcome.vanished:
                     self._report(task, outcome)
+                    failure = None if has_batch else (*outcome.failed, failure)[0]
                 box = (
                     [] if outcome.empty else [deliver(outcome.batch) if deliver else outcome.batch]
                 )
                 progress.position = advance(progress.position, task, outcome)
+                indices = outcome.indices or (task.indices if is_indexed else None)
                 del taken, outcome  # only the user may keep a batch's memory in use
                 if box:
+                    has_batch, epochs.indices = True, indices
+                    epochs.acted(progress)
                     yield box.pop()
+            if failure and not has_batch:
+                raise RuntimeError(
+                    f"no sample of this epoch could be read. For one, {_told(failure)}"
+                ) from failure.error
             progress.position = progress.position._replace(finished=True)
+            epochs.acted(progress)
         except GeneratorExit:
             pass
         except BaseException as error:
             stuck = isinstance(error, (TimeoutError, KeyboardInterrupt))
             feed.close(0 if stuck else GRACE_SECONDS)
+            self.on_close()
             raise
         feed.end()
         give_back()
+        self.on_close()
 
     def _report(self, task: Task, outcome: Outcome) -> None:
-        if outcome.warning:
-            warn(UserWarning(outcome.warning))
-        job, earlier = self.job, self.progress.position.errors
-        for count, (index, cause) in enumerate(outcome.failed, earlier + 1):
-            what = f"{name_indices([index])} raised {printable(cause)}"
-            if count > job.max_errors:
+        job, progress = self.job, self.progress
+        bad = progress.bad_samples
+        for failed in outcome.failed:
+            if (key := of_indices([failed.at])) in bad.keys:
+                continue
+            if bad.count >= job.max_errors:
                 raise RuntimeError(
                     f"more than max_errors={job.max_errors} samples have raised in this epoch. "
-                    f"Now {what}"
-                )
-            self.progress.stats.failed.append(index)
+                    f"Now {_told(failed)}"
+                ) from failed.error
+            bad.keys.add(key)
+            bad.count += 1
+            progress.stats.failed.append(failed.at)
             done = "skipped" if job.on_error == "skip" else "replaced"
-            warn(
-                BadSampleWarning(
-                    f"A sample was {done} in epoch {self.progress.position.start.epoch}: {what}",
-                    index,
-                    cause,
-                )
-            )
+            message = f"A sample was {done} in epoch {progress.position.start.epoch}"
+            warn(UserWarning(f"{message}: {_told(failed)}"))
         if outcome.vanished and self.replicas > 1:
             raise RuntimeError(
                 f"no sample is left of {task}, so this rank would take fewer steps than the other "
                 "ranks. Let the dataset raise for a bad sample, and pass on_error='replace'."
-            )
+            ) from (outcome.failed[0].error if outcome.failed else None)
+
+
+def _told(failed: Failed) -> str:
+    return f"{name_indices([failed.at])} raised {printable(failed.cause)}"
 
 
 class EpochIterator:

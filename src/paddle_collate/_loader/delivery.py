@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._compat.paddle import current_place
-from ..._containers import map_leaves, parts_of
-from ..._devices import Place, is_cpu, move, upload
-from ..._kinds import CONTAINERS, kind_of
-from ..._paddle import to_array, to_tensor
+from .._compat.paddle import current_place
+from .._containers import map_leaves, parts_of
+from .._devices import Place, is_cpu, move, upload
+from .._kinds import CONTAINERS, kind_of
+from .._paddle import to_array, to_tensor
 
 
 def dynamic_delivery(

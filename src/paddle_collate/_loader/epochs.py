@@ -1,0 +1,193 @@
+"""Which epoch comes next, and which of a loader's iterators its state is that of."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .checkpoint import BadSamples, Checkpoint
+from .notes import warn
+from .order.samplers import SamplerEpochs
+from .position import Position, Start
+from .source import NextEpoch, Plan, Restored, Source
+from .stats import Stats
+
+
+@dataclass(slots=True, eq=False)
+class Progress:
+    """What a loader sees of one iterator, or of a loaded state. It keeps no iterator alive."""
+
+    position: Position
+    bad_samples: BadSamples = field(default_factory=BadSamples)
+    stats: Stats = field(default_factory=Stats)
+    # On the clock of `Epochs`: when it began, and when it last handed out a batch or ended.
+    began: int = 0
+    acted: int = 0
+    is_live: bool = False
+    restored: Position | None = None  # where it began, if it is the first since a loaded state
+    # What beginning it has changed, to be taken back if it turns out not to count.
+    set_before: int | None = None
+    samplers_before: Sequence[int | None] = ()
+    samplers_after: Sequence[int | None] = ()
+
+    def last_seen(self) -> int:
+        return max(self.began, self.acted)
+
+
+class Epochs:
+    """Numbers a loader's epochs.
+
+    An epoch follows the last one that began, unless `set_epoch` or a sampler's later epoch says
+    otherwise. A loaded state waits until an iterator hands out a batch or ends. A look does not
+    count: that is an iterator which is dropped after one batch at most, while another is live.
+    """
+
+    def __init__(self, seed: int | None, samplers: SamplerEpochs) -> None:
+        self._clock = itertools.count(1)
+        self._all = [Progress(Position(Start(seed)))]
+        self._look: Progress | None = None  # the last one
+        self._restored: Restored | None = None
+        self._restored_bad_samples = BadSamples()
+        self._abandoned: Position | None = None  # in a restored epoch, until that has been said
+        self._set: int | None = None  # by `set_epoch`, for the next iterator
+        self._seen = samplers.at_first()  # the samplers' epochs, as the loader left them
+        self.indices: Sequence[Any] | None = ()  # of the last batch, if it has any
+
+    @property
+    def latest(self) -> Progress:
+        return max(self._all, key=Progress.last_seen)
+
+    def current(self, samplers: SamplerEpochs) -> int:
+        """The epoch that is under way, or else the next."""
+        live = [each for each in self._all if each.is_live]
+        if not live or (self._restored and not self.latest.is_live):
+            return self._upcoming(samplers)
+        return max(live, key=Progress.last_seen).position.start.epoch
+
+    def set(self, epoch: int, samplers: SamplerEpochs) -> int:
+        """Returns the epoch that comes next, which is never before a saved one."""
+        self._set = max(epoch, self._by_default()) if self._restored else epoch
+        if not self._continues(self._set):  # otherwise the replay sets them
+            samplers.set_epoch(self._set)
+        self._seen = samplers.read()
+        return self._set
+
+    def save(self, samplers: SamplerEpochs) -> Checkpoint:
+        counted, newest = max(self._all, key=lambda each: each.acted), self._newest()
+        # An epoch that has just begun says more than the one that ended before it.
+        if not counted.position.is_under_way and not newest.acted:
+            counted = newest
+        position, next_epoch = counted.position, None
+        if not position.is_under_way:
+            upcoming = self._upcoming(samplers)
+            if self._set is not None or upcoming != position.following().epoch:
+                next_epoch = upcoming
+        return Checkpoint(position, counted.bad_samples, next_epoch)
+
+    def load(self, saved: Checkpoint, restored: Restored, samplers: SamplerEpochs) -> None:
+        now = next(self._clock)
+        self._add(Progress(saved.position, saved.bad_samples, began=now, acted=now))
+        self._restored, self._restored_bad_samples = restored, saved.bad_samples
+        self._set, self._abandoned = saved.next_epoch, None
+        if saved.next_epoch is not None:
+            samplers.set_epoch(saved.next_epoch)
+        self._seen = samplers.read()
+
+    def begin(self, source: Source, samplers: SamplerEpochs) -> tuple[Plan, Progress]:
+        number, restored, before = self._upcoming(samplers), self._restored, samplers.read()
+        if restored and self._continues(number):
+            plan = source.resume(restored)
+        else:
+            newest, look = self._newest(), self._look
+            previous = restored.position if restored else newest.position
+            self._warn_of_abandoning(previous if restored else self._abandoned, source)
+            latest = look.position if look and look.began > newest.began else previous
+            plan = source.begin(NextEpoch(number, self._set == number, previous, latest), restored)
+            self._restored, self._restored_bad_samples = plan.again, BadSamples()
+        self._seen, self._abandoned = samplers.read(), None
+        progress = Progress(
+            plan.position,
+            copy.deepcopy(self._restored_bad_samples),
+            began=next(self._clock),
+            is_live=True,
+            restored=self._restored and self._restored.position,
+            set_before=self._set,
+            samplers_before=before,
+            samplers_after=self._seen,
+        )
+        self._set = None
+        self._add(progress)
+        return plan, progress
+
+    def acted(self, progress: Progress) -> None:
+        """Its iterator has handed out a batch, or has ended."""
+        progress.acted = next(self._clock)
+        if self._restored and self._restored.position is progress.restored:
+            self._restored = None
+
+    def closed(self, progress: Progress, source: Source, samplers: SamplerEpochs) -> None:
+        """Its iterator has ended, has failed or has been dropped."""
+        progress.is_live = False
+        if progress.position.finished:
+            return
+        saved, newest = progress.restored, self._newest()
+        is_look = progress.stats.batches <= 1 and any(each.is_live for each in self._all)
+        if saved and saved.batches and progress.acted:
+            if newest is progress and not is_look:
+                self._abandoned = progress.position  # the program may be about to end anyway
+            elif newest.is_live and not newest.restored:
+                self._warn_of_abandoning(progress.position, source)
+        if is_look or (saved and not progress.acted):
+            self._take_back(progress, samplers)
+            self._look = self._look if saved else progress
+
+    def _take_back(self, progress: Progress, samplers: SamplerEpochs) -> None:
+        if progress is self._newest():
+            self._set = progress.set_before if self._set is None else self._set
+            if samplers.read() == progress.samplers_after:
+                samplers.assign(progress.samplers_before)
+                self._seen = samplers.read()
+        self._all = [each for each in self._all if each is not progress]
+
+    def _add(self, progress: Progress) -> None:
+        """Keeps what may count again, should the live iterators turn out to be looks."""
+        over = [each for each in self._all if not each.is_live]
+        counted = {max(over, key=lambda e: e.acted), max(over, key=lambda e: e.began)}
+        self._all = [each for each in self._all if each.is_live or each in counted] + [progress]
+
+    def _newest(self) -> Progress:
+        return self._all[-1]
+
+    def _by_default(self) -> int:
+        position = self._restored.position if self._restored else self._newest().position
+        is_resumed = self._restored and position.is_under_way
+        return position.start.epoch if is_resumed else position.following().epoch
+
+    def _continues(self, number: int) -> bool:
+        position = self._restored and self._restored.position
+        return bool(position and position.is_under_way and number == position.start.epoch)
+
+    def _upcoming(self, samplers: SamplerEpochs) -> int:
+        number = self._by_default() if self._set is None else self._set
+        for now, seen in zip(samplers.read(), self._seen):
+            if now is None or now == seen:
+                continue
+            if not self._continues(number):
+                number = max(number, now)
+            elif seen is None or now > seen:  # a sampler may count from another number
+                number = max(number + 1, now)
+        return number
+
+    @staticmethod
+    def _warn_of_abandoning(position: Position | None, source: Source) -> None:
+        if position and position.is_under_way and position.batches and source.has_more(position):
+            warn(
+                UserWarning(
+                    f"The restored epoch {position.start.epoch} was abandoned after "
+                    f"{position.batches:,} batches, so any that it had left are skipped. To go on "
+                    "with it, call load_state_dict again and iterate to its end."
+                )
+            )

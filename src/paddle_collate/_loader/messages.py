@@ -1,0 +1,161 @@
+"""The messages between an epoch's iterator and the readers that load its batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import brief
+from .position import Origin, ReaderPosition, Sharding, Snapshot
+from .updates import SetEpoch, Updates
+
+OnError: TypeAlias = Literal["raise", "skip", "replace"]
+_INDICES_SHOWN = 1000
+
+
+class Spares(NamedTuple):
+    """What is known of the samples that may stand in for one that raises."""
+
+    length: int | None = None  # the sampler gives every index below this, on some rank
+    sizes: NDArray[np.float64] | None = None  # if it batches by them
+    budget: float = float("inf")
+    mixes_freely: bool = False  # whether a sample of one batch would suit another
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What a reader does, for as long as it lives."""
+
+    dataset: Any
+    collate: Callable[[Any], Any]
+    worker_init_fn: Callable[[int], object] | None
+    batched: bool
+    seeded: bool
+    reseed: bool | None
+    takes_columns: bool  # whether `collate` is ours
+    collates_alone: bool  # whether it also runs none of the user's code
+    drops_none: bool  # whether it leaves out the samples that are None
+    own_batches: bool  # whether a batch is known to share no memory with anything
+    on_error: OnError = "raise"
+    max_errors: int = 0
+    spares: Spares
+    # These are for streams, whose readers cut the batches.
+    stream: Any = None  # the dataset's `StreamHandle`
+    sharding: Sharding | None = None
+    several_readers: bool = False  # over all workers and ranks
+    batch_size: int = 1
+    drop_last: bool = False
+
+    def identity(self) -> list[object]:
+        """Equal for equal jobs, for as long as one of them is kept. It compares no datasets."""
+        values = [
+            *(value for value in vars(self).values() if value is not self.spares),
+            *self.spares,
+        ]
+        return [
+            value if value.__class__ in (int, bool, float, str) else id(value) for value in values
+        ]
+
+
+class Runs(Enum):
+    INLINE = auto()  # in the loop's own thread
+    IN_THREAD = auto()
+    IN_PROCESS = auto()
+
+
+class WorkerContext(NamedTuple):
+    """Where a reader runs."""
+
+    runs: Runs
+    worker: int = 0
+    workers: int = 1
+    is_updated: bool = False  # whether it keeps its own copy of the dataset for later epochs
+
+
+class Resume(NamedTuple):
+    """Where a stream's readers are to go back to."""
+
+    readers: Sequence[ReaderPosition]
+    carried: Sequence[Snapshot | None]  # see `Start`
+    verify: bool
+
+
+class Assignment(NamedTuple):
+    """What a reader is told as an epoch begins."""
+
+    key: int
+    first_batch: int
+    rank: int = 0
+    set_epoch: SetEpoch | None = None  # the latest call of `loader.set_epoch`
+    updates: Updates | None = None  # for a worker that has its own copy of the dataset
+    # These are for streams.
+    worker_seed: int = 0
+    legacy: bool = False
+    resume: Resume | None = None
+
+
+class Action(Enum):
+    """What a stream's reader does before its first batch."""
+
+    OPEN = auto()
+    REPLAY = auto()  # for a while; it is asked again until it has arrived
+
+
+class Task(NamedTuple):
+    """One batch to load. A stream's has no indices: its worker reads on."""
+
+    number: int
+    indices: Sequence[Any] = ()
+    checksum: int = 0
+    worker: int | None = None  # None if any worker may take it
+    nearby: Sequence[Any] = ()  # indices of other batches, to replace samples with
+    action: Action | None = None  # in place of a batch
+
+    def __str__(self) -> str:
+        return name_indices(self.indices) if self.indices else f"batch {self.number} of the epoch"
+
+
+class Step(NamedTuple):
+    """How one batch moves a reader's position."""
+
+    checksum: int
+    ended: bool
+    snapshots: tuple[Snapshot, ...] = ()
+    failure: str | None = None
+    origin: Origin | None = None
+
+
+class Opened(NamedTuple):
+    """A reader's answer to an `Action`."""
+
+    replayed: int | None = None  # how many batches so far; None once it is ready
+    origin: Origin | None = None
+    warning: str | None = None
+
+
+class Failed(NamedTuple):
+    """A sample that raised."""
+
+    at: Any  # the index
+    cause: str
+    error: BaseException
+
+
+class Outcome(NamedTuple):
+    batch: Any = None
+    empty: bool = False  # None can be a batch
+    step: Step | Opened | None = None
+    indices: Sequence[Any] | None = None  # of the batch's samples, if they are not the task's
+    failed: Sequence[Failed] = ()
+    vanished: bool = False  # whether it is empty although it had samples
+
+
+def name_indices(indices: Sequence[object]) -> str:
+    shown = ", ".join(map(brief, indices[:_INDICES_SHOWN]))
+    more = f" and {len(indices) - _INDICES_SHOWN:,} more" if len(indices) > _INDICES_SHOWN else ""
+    return f"dataset {'index' if len(indices) == 1 else 'indices'} {shown}{more}"

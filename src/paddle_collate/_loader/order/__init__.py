@@ -1,0 +1,1 @@
+"""Which indices make up each batch of a map-style dataset."""

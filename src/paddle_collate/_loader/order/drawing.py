@@ -1,0 +1,111 @@
+"""Drawing an epoch's batches of indices from a sampler."""
+
+from __future__ import annotations
+
+import array
+import collections
+import functools
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from typing import Any
+
+import numpy as np
+
+from ..._rng import derive
+from ..checksums import of_indices
+from ..messages import Task
+from ..notes import noted
+from ..position import Order, Position, PriorEpoch, Start
+from ..randomness import GlobalStates, PrivateGlobals, numpy_state, seed_globals, sparing_globals
+from .samplers import SamplerKind, Samplers
+
+_NEARBY, _NEARBY_BATCHES = 128, 16
+_END: Any = object()
+
+
+def begin(
+    samplers: Samplers, start: Start, previous: Position, set_to: int | None
+) -> tuple[Order, Iterator[Task]]:
+    """Start an epoch, and say what it takes to draw the same order again.
+
+    `set_to` is the epoch that the loader has just told the samplers, if it has.
+    """
+    states, is_custom = samplers.save(set_to), samplers.kind is SamplerKind.CUSTOM
+    earlier: tuple[PriorEpoch, ...] = ()
+    if is_custom and previous.start.key is not None:
+        order = previous.start.order
+        epochs = tuple(state.epoch for state in order.samplers)
+        earlier = (*order.earlier, PriorEpoch(previous.start.epoch, epochs, previous.batches))
+    generators = GlobalStates()
+    if start.seed is None and is_custom:
+        generators = GlobalStates.read()
+    elif start.seed is None and samplers.shuffled:
+        generators = GlobalStates(numpy=numpy_state())
+    tasks = draw(samplers, start, GlobalStates())
+    first = list(islice(tasks, 1))
+    if not is_custom:
+        return Order(states, generators=generators), chain(first, tasks)
+    generators = generators if start.seed is not None else generators.drawn_from()
+    first_checksum = first[0].checksum if first else None
+    return Order(states, earlier, generators, first_checksum), chain(first, tasks)
+
+
+def draw(samplers: Samplers, start: Start, saved: GlobalStates) -> Iterator[Task]:
+    """Without a seed, the order comes from the `saved` generators, or else from the user's."""
+    seed = None if start.seed is None else derive(start.seed, start.epoch, "order")
+    tasks = (
+        _sliced(samplers, seed, saved)
+        if samplers.kind is SamplerKind.PLAIN
+        else _sampled(samplers, seed, saved)
+    )
+    return _with_nearby(tasks) if samplers.needs_nearby else tasks
+
+
+def _sliced(samplers: Samplers, seed: int | None, saved: GlobalStates) -> Iterator[Task]:
+    """What the stock sampler yields, without a Python step per index."""
+    if not samplers.shuffled:
+        return map(Task, count(), samplers.slices())
+    saved.restore()
+    # RandomState, because NumPy promises to keep its stream.
+    generator: Any = np.random if seed is None else np.random.RandomState(seed >> 21)
+    # A slice of this gives Python's ints, and is an array at no cost.
+    order = array.array("q", generator.permutation(len(samplers.both[1])).astype("q").tobytes())
+    return map(Task, count(), (order[part.start : part.stop] for part in samplers.slices()))
+
+
+def _with_nearby(tasks: Iterator[Task]) -> Iterator[Task]:
+    """Each task with indices of the batches before it, or at the start of those after it."""
+    first = list(islice(tasks, _NEARBY_BATCHES))
+    nearby = collections.deque((index for task in first for index in task.indices), _NEARBY)
+    for task in chain(first, tasks):
+        yield task._replace(nearby=tuple(nearby))
+        nearby += task.indices
+
+
+def _sampled(samplers: Samplers, seed: int | None, saved: GlobalStates) -> Iterator[Task]:
+    def batches() -> Iterator[Any]:
+        try:
+            yield from samplers.batch_sampler  # so that even its __iter__ runs under the seed
+        except Exception as error:
+            raise noted(error, f"drawing batch {number} from the batch sampler")  # noqa: B904
+
+    def seeded_pull() -> Any:
+        seed_globals(derive(seed, number))
+        return next(source, _END)
+
+    source, private = batches(), PrivateGlobals(saved)
+    is_private, checksum = seed is not None or saved != GlobalStates(), 0
+    for number in count():
+        if not is_private or (number and samplers.draws_once):
+            indices: Any = next(source, _END)
+        elif seed is None:
+            indices = private.run(functools.partial(next, source, _END))
+        else:
+            indices = sparing_globals(seeded_pull)
+        if indices is _END:
+            return
+        indices = indices.tolist() if hasattr(indices, "tolist") else list(indices)
+        # Its epoch fixes a distributed order, and one rank's state must serve all ranks.
+        if samplers.kind is SamplerKind.CUSTOM:
+            checksum = of_indices(indices, checksum)
+        yield Task(number, indices, checksum)

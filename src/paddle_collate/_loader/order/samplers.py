@@ -1,0 +1,165 @@
+"""What is known of Paddle's samplers, so that their order can be had or resumed without them."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Sized
+from enum import Enum
+from typing import Any, Protocol
+
+from ..._compat.paddle import accumulation_steps, paddle
+from ..._sampler.sampler import LengthBatchSampler
+from ..checkpoint import Settings
+from ..datasets import epoch_of, has_length, has_state
+from ..messages import Spares
+from ..position import SamplerState
+
+
+class SamplerKind(Enum):
+    """States hold these values."""
+
+    PLAIN = "plain"  # in order or shuffled, over the whole dataset
+    # These two are fixed by their epoch, and one rank's state serves all ranks.
+    DISTRIBUTED = "distributed"
+    LENGTHS = "lengths"
+    CUSTOM = "custom"
+
+
+class BatchSampler(Protocol):
+    def __iter__(self) -> Iterator[Iterable[Any]]: ...
+
+
+class SamplerEpochs:
+    """The epochs of a batch sampler and of the sampler inside it; None where one shows none."""
+
+    def __init__(self, batch_sampler: object) -> None:
+        self.both: tuple[Any, Any] = (batch_sampler, getattr(batch_sampler, "sampler", None))
+
+    def exist(self) -> bool:
+        return any(hasattr(each, "set_epoch") or epoch_of(each) is not None for each in self.both)
+
+    def read(self, set_to: int | None = None) -> list[int | None]:
+        """`set_to` stands in for the epoch of a sampler that was told it, but does not show it."""
+        return [
+            set_to if epoch is None and hasattr(sampler, "set_epoch") else epoch
+            for sampler, epoch in zip(self.both, map(epoch_of, self.both))
+        ]
+
+    def at_first(self) -> list[int | None]:
+        """Without `set_epoch`, an `epoch` may count anything, so only a change of it tells."""
+        return [None if hasattr(each, "set_epoch") else epoch_of(each) for each in self.both]
+
+    def set_epoch(self, epoch: int) -> None:
+        for sampler in reversed(self.both):
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
+
+    def assign(self, epochs: Iterable[int | None]) -> None:
+        """Changes the attributes alone where it can, since `set_epoch` may do more than that."""
+        for sampler, epoch in zip(self.both, epochs):
+            if epoch is not None and epoch_of(sampler) not in (None, epoch):
+                try:
+                    sampler.epoch = epoch
+                except AttributeError:  # a property
+                    if hasattr(sampler, "set_epoch"):
+                        sampler.set_epoch(epoch)
+
+
+class Samplers:
+    """A batch sampler, and the sampler inside it if it has one."""
+
+    def __init__(self, batch_sampler: BatchSampler, dataset: Sized, replacing: bool) -> None:
+        io = paddle().io
+        by_length = isinstance(batch_sampler, LengthBatchSampler)
+        self._sizes = sizes = vars(batch_sampler)["_sizes"] if by_length else None
+        if sizes is not None and has_length(dataset) and len(sizes) != len(dataset):
+            raise ValueError(
+                f"the sampler has {len(sizes)} lengths, but the dataset has {len(dataset)} samples"
+            )
+        self.batch_sampler = batch_sampler
+        self.epochs = SamplerEpochs(batch_sampler)
+        self.both = self.epochs.both
+        inner = self.both[1]
+        stock = batch_sampler.__class__ is io.BatchSampler
+        self.shuffled = (
+            stock
+            and inner.__class__ is io.RandomSampler
+            and not (inner.replacement or inner.generator)
+            and len(inner) == len(inner.data_source)
+        )
+        draws = getattr(type(batch_sampler), "__iter__", None)
+        self.kind = SamplerKind.CUSTOM
+        if self.shuffled or (stock and inner.__class__ is io.SequenceSampler):
+            self.kind = SamplerKind.PLAIN
+        elif batch_sampler.__class__ is io.DistributedBatchSampler:
+            self.kind = SamplerKind.DISTRIBUTED
+        elif draws is LengthBatchSampler.__iter__:
+            self.kind = SamplerKind.LENGTHS
+        is_paddles = inner.__class__.__module__.startswith("paddle.")
+        # Paddle's own samplers draw all their random numbers for the first batch.
+        self.draws_once = self.kind is not SamplerKind.CUSTOM or (stock and is_paddles)
+        self.spares = Spares()
+        if replacing:
+            self.spares = self._spares(draws, draws is io.BatchSampler.__iter__ and is_paddles)
+        knows_all = self.spares.length is not None or self.kind is SamplerKind.LENGTHS
+        self.needs_nearby = replacing and not knows_all
+
+    def _spares(self, draws: object, mixes_freely: bool) -> Spares:
+        """A sample may be replaced by any other only if the sampler is known to give them all."""
+        outer, inner = self.both
+        if self.kind is SamplerKind.PLAIN:
+            return Spares(len(inner))
+        if draws is paddle().io.DistributedBatchSampler.__iter__:
+            return Spares(len(outer.dataset))
+        if self.kind is SamplerKind.LENGTHS:
+            return Spares(None, self._sizes, float(self.settings()["budget"] or math.inf))
+        return Spares(mixes_freely=mixes_freely)
+
+    def length(self) -> int | None:
+        """The number of batches, if the sampler tells it."""
+        try:
+            return len(self.both[0])
+        except (TypeError, NotImplementedError, AttributeError):  # as from Paddle's base classes
+            return None
+
+    def settings(self) -> Settings:
+        """What a saved position depends on."""
+        sampler = self.batch_sampler
+        settings: dict[str, Any] = {
+            "batch_size": getattr(sampler, "batch_size", None),
+            "accumulation_steps": accumulation_steps(sampler),
+            "drop_last": getattr(sampler, "drop_last", None),
+            "shuffle": self.shuffled
+            if self.kind is SamplerKind.PLAIN
+            else getattr(sampler, "shuffle", None),
+            "replicas": getattr(sampler, "nranks", 1),
+            "sampler": self.kind.value,
+        }
+        plain = {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
+        return (
+            {**plain, **vars(sampler)["_settings"]} if self.kind is SamplerKind.LENGTHS else plain
+        )
+
+    def slices(self) -> Iterator[range]:
+        """Where a plain sampler cuts its indices."""
+        outer, inner = self.both
+        length, size = len(inner), outer.batch_size * accumulation_steps(outer)
+        end = length - length % size if outer.drop_last else length
+        return (range(start, min(start + size, end)) for start in range(0, end, size))
+
+    def save(self, set_to: int | None) -> tuple[SamplerState, ...]:
+        return tuple(
+            SamplerState(epoch, copy.deepcopy(sampler.state_dict()) if has_state(sampler) else None)
+            for sampler, epoch in zip(self.both, self.epochs.read(set_to))
+        )
+
+    def restore(self, states: Iterable[SamplerState]) -> None:
+        for sampler, saved in zip(self.both, states):
+            if saved.epoch is not None:
+                if hasattr(sampler, "set_epoch"):
+                    sampler.set_epoch(saved.epoch)
+                else:
+                    sampler.epoch = saved.epoch
+            if saved.state is not None:
+                sampler.load_state_dict(copy.deepcopy(saved.state))

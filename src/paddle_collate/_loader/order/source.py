@@ -1,0 +1,65 @@
+"""The source of a map-style dataset: its batch sampler says what each task is."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sized
+
+from ..checkpoint import Settings
+from ..datasets import has_length
+from ..messages import Assignment, Outcome, Task
+from ..options import Workers
+from ..position import Position
+from ..source import NextEpoch, Plan, Restored, with_key
+from . import drawing
+from .resuming import SavedOrder
+from .samplers import SamplerKind, Samplers
+
+
+class IndexedSource:
+    def __init__(self, dataset: Sized, samplers: Samplers, batched: bool, workers: Workers) -> None:
+        self._dataset = dataset
+        self._samplers = samplers
+        self._batched = batched
+        self._workers = workers
+
+    def settings(self) -> Settings:
+        length = len(self._dataset) if has_length(self._dataset) else None
+        settings = {"dataset_length": length, "stream": False, **self._samplers.settings()}
+        return settings if self._batched else {**settings, "batch_size": None}
+
+    def for_saving(self, position: Position) -> Position:
+        return position
+
+    def restore(self, position: Position, verify: bool) -> Restored:
+        if position.start.key is None:
+            return Restored(position)
+        return Restored(position, order=SavedOrder(self._samplers, position))
+
+    def begin(self, next_epoch: NextEpoch, restored: Restored | None) -> Plan:
+        set_to = next_epoch.number if next_epoch.is_set else None
+        if restored and restored.order and restored.position.is_under_way:
+            restored.order.skip(set_to)
+        start = next_epoch.start()
+        order, tasks = drawing.begin(self._samplers, start, next_epoch.latest, set_to)
+        position = Position(with_key(start._replace(order=order), self._workers))
+        if not restored:
+            return self._plan(position, tasks)
+        again = SavedOrder(self._samplers, position, tasks)
+        return self._plan(position, again.tasks())._replace(again=Restored(position, order=again))
+
+    def resume(self, restored: Restored) -> Plan:
+        assert restored.order
+        return self._plan(restored.position, restored.order.tasks())
+
+    def advance(self, position: Position, task: Task, outcome: Outcome) -> Position:
+        return Position(position.start, task.number + 1, task.checksum)
+
+    def has_more(self, position: Position) -> bool:
+        return position.batches != self._samplers.length()
+
+    def _plan(self, position: Position, tasks: Iterator[Task]) -> Plan:
+        draws = self._samplers.kind is SamplerKind.CUSTOM and position.start.seed is None
+        workers = dataclasses.replace(self._workers, draw_steadily=draws)
+        assignment = Assignment(position.start.key or 0, position.batches)
+        return Plan(position, tasks, assignment, workers)

@@ -1,1 +1,0 @@
-"""What ties the loader to Paddle: its Tensors, its samplers and its private names."""

@@ -1,0 +1,253 @@
+"""Datasets that refill one array or container for every sample.
+
+A batch of such samples would repeat its last one, so each gets a copy of what is refilled.
+Where the sharing was meant, a copy does less harm than an error would.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Collection, Hashable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ..._containers import is_tuple, parts_of
+from ..._kernels.operands import values_of
+from ..._kinds import classes_of, kind_of
+from ..._paddle import is_sparse
+from ..reachable import attributes_of
+from .ownership import copy_of
+
+# This many samples are compared with the first, which finds a ring of as many buffers. Samples
+# that share something small are watched for longer, since the first ones may be equal.
+_COMPARED, _COMPARED_IF_SHARING = 4, 64
+_SMALL_VALUES = 1 << 16
+# A larger array may be the whole dataset. It is compared by an excerpt, and never copied.
+_MAX_VALUES = 1 << 23
+_MAX_PARTS = 512
+_MAX_DEPTH = 8
+_ADVICE = "Make a new one for each sample, or return a copy."
+
+
+class RefillGuard:
+    """Watches an epoch's first samples. If they are refilled, it copies all that follow.
+
+    Args:
+        alone: whether no other thread reads the same dataset.
+    """
+
+    def __init__(self, alone: bool) -> None:
+        self._alone = alone
+        self._compared, self._limit = 0, _COMPARED
+        # By id, the containers that are refilled and the objects that are only pointed to.
+        self._refilled: dict[int, object] = {}
+        self._pointed_to: dict[int, object] = {}
+        self.is_copying = False
+
+    @property
+    def is_watching(self) -> bool:
+        return not self.is_copying and self._compared < self._limit
+
+    def read(self, read: Callable[[int], list[Any]], count: int) -> list[Any]:
+        """`read(count)`, in pieces. A piece may be short, or empty."""
+        if count < 2 or not (self.is_watching or self.is_copying):
+            return read(count)
+        samples: list[Any] = []
+        first: _Remembered | None = None
+        for left in range(count, 0, -1):
+            if not (self.is_watching or self.is_copying):
+                samples += read(left)
+                break
+            for sample in read(1):
+                if self.is_watching and first is None:
+                    first = _Remembered(sample)
+                elif first and self._has_refilled(first, sample):
+                    # Nothing had changed until now, so what is remembered holds for all of them.
+                    samples, first = [self._detached(each, first) for each in samples], None
+                samples.append(self._detached(sample) if self.is_copying else sample)
+        if first and first.changed_arrays():
+            raise _refilled_too_late()
+        return samples
+
+    def _has_refilled(self, first: _Remembered, sample: Any) -> bool:
+        self._compared += 1
+        shared, pointed_to = first.shared_with(sample)
+        if shared and sum(map(_size, shared)) <= _SMALL_VALUES:
+            self._limit = _COMPARED_IF_SHARING
+        if not (changed := list(filter(first.has_changed, shared))):
+            return False
+        if max(map(_size, changed)) > _MAX_VALUES:
+            raise _refilled_too_late()
+        if not self._alone:
+            raise RuntimeError(
+                "the dataset refills one array, dict or list for several samples, so threads "
+                f"would overwrite each other's. {_ADVICE} Or pass worker_type='process'."
+            )
+        self._refilled = {id(part): part for part in shared if not first.has_grown(part)}
+        self._pointed_to, self.is_copying = pointed_to, True
+        return True
+
+    def _detached(self, value: Any, earlier: _Remembered | None = None, depth: int = 0) -> Any:
+        """`value` with copies of all that may be refilled: as it is, or as it was `earlier`."""
+        if _is_array(value):
+            if _size(value) > _MAX_VALUES:
+                return value
+            return copy_of(earlier.array(value) if earlier else value)
+        if depth > _MAX_DEPTH or id(value) in self._pointed_to or not _is_container(value):
+            return value
+        is_refilled = id(value) in self._refilled
+        entries = earlier.entries(value) if earlier and is_refilled else _entries(value)
+        own = {key: self._detached(part, earlier, depth + 1) for key, part in entries.items()}
+        if not is_refilled and all(own[key] is part for key, part in entries.items()):
+            return value
+        return _rebuilt(value, own)
+
+
+def shares_parts(first: Any, second: Any) -> bool:
+    """Whether refilling one of the samples could change the other."""
+    return bool(_shared(first, second)[0])
+
+
+class _Remembered:
+    """A sample, and what each of its arrays and containers held when it was read."""
+
+    def __init__(self, sample: Any) -> None:
+        self._sample = sample
+        self._before = {
+            _key(part): copy_of(_excerpt(part)) if _is_array(part) else _entries(part)
+            for part in _parts(sample)
+        }
+
+    def shared_with(self, sample: Any) -> tuple[list[Any], dict[int, object]]:
+        shared, pointed_to = _shared(self._sample, sample)
+        return [part for part in shared if _key(part) in self._before], pointed_to
+
+    def has_changed(self, part: Any) -> bool:
+        before = self._before[_key(part)]
+        if _is_array(part):
+            return values_of(_excerpt(part)).tobytes() != values_of(before).tobytes()
+        now = _entries(part)
+        same = now.keys() == before.keys() and all(_same(now[key], before[key]) for key in now)
+        return not (same or self.has_grown(part))
+
+    def has_grown(self, part: Any) -> bool:
+        """Whether it is a container inside the sample that is added to, as a vocabulary is."""
+        if part is self._sample or _is_array(part):
+            return False
+        before, now = self._before[id(part)], _entries(part)
+        kept = all(
+            key in now and (part.__class__ is dict or _same(now[key], old))
+            for key, old in before.items()
+        )
+        return kept and len(now) > len(before)
+
+    def changed_arrays(self) -> list[Any]:
+        """But for those inside objects, which may be shared on purpose."""
+        objects = {id(part) for part in _parts(self._sample)[1:] if _is_object(part)}
+        arrays = filter(_is_array, _parts(self._sample, objects))
+        return [part for part in arrays if _key(part) in self._before and self.has_changed(part)]
+
+    def array(self, array: Any) -> Any:
+        if _key(array) not in self._before and _overlaps(array, self.changed_arrays()):
+            raise _refilled_too_late()
+        return self._before.get(_key(array), array)
+
+    def entries(self, container: object) -> dict[Any, Any]:
+        entries: dict[Any, Any] = self._before[id(container)]
+        return entries
+
+
+def _refilled_too_late() -> RuntimeError:
+    return RuntimeError(
+        "the dataset refills an array that it gave in an earlier sample, so the batch would hold "
+        f"wrong values. {_ADVICE}"
+    )
+
+
+def _shared(first: Any, second: Any) -> tuple[list[Any], dict[int, object]]:
+    """The parts of `first` that `second` has too, and apart from them the objects in both."""
+    theirs = _parts(second)
+    ids = set(map(id, theirs))
+    objects = {id(p): p for p in _parts(first)[1:] if id(p) in ids and _is_object(p)}
+    return [p for p in _parts(first, objects) if id(p) in ids or _overlaps(p, theirs)], objects
+
+
+def _parts(sample: Any, skipped: Collection[int] = ()) -> list[Any]:
+    """The sample, and the arrays and containers in it."""
+    parts = [sample] if _is_array(sample) or _is_container(sample) else []
+    seen = {id(sample), *skipped}
+    for part in islice(parts, _MAX_PARTS):  # which grows on the way
+        if _is_array(part) or (part.__class__ is list and classes_of(part) <= {int, float, str}):
+            continue
+        for entry in islice(_entries(part).values(), _MAX_PARTS - min(len(parts), _MAX_PARTS)):
+            if id(entry) not in seen and (_is_array(entry) or _is_container(entry)):
+                seen.add(id(entry))
+                parts.append(entry)
+    return parts
+
+
+def _is_array(value: Any) -> bool:
+    kind = kind_of(value)
+    return kind == "array" or (kind == "tensor" and not is_sparse(value))
+
+
+def _is_container(value: Any) -> bool:
+    """A lazy container is not opened, and a large one is taken for a table of the dataset's."""
+    if issubclass(value.__class__, dict):
+        return len(value) <= _MAX_PARTS
+    if issubclass(value.__class__, (list, tuple, bytearray)):
+        return len(value) <= _SMALL_VALUES
+    is_data = kind_of(value) in ("mapping", "record", "unknown") and not callable(value)
+    return is_data and bool(attributes_of(value))
+
+
+def _is_object(part: Any) -> bool:
+    return part.__class__ not in (dict, list, tuple, bytearray) and not _is_array(part)
+
+
+def _entries(container: Any) -> dict[Any, Any]:
+    if issubclass(container.__class__, (list, tuple, bytearray)):
+        return parts_of(container, "sequence")
+    return dict(container if issubclass(container.__class__, dict) else attributes_of(container))
+
+
+def _rebuilt(like: Any, entries: dict[Any, Any]) -> Any:
+    cls = like.__class__
+    if is_tuple(cls):
+        return vars(tuple)["__new__"](cls, entries.values())  # a named tuple's takes them apart
+    result = copy.copy(like)
+    if issubclass(cls, (list, bytearray)):
+        result[:] = entries.values()
+    else:
+        own = result if issubclass(cls, dict) else attributes_of(result)
+        own.clear()
+        own.update(entries)
+    return result
+
+
+def _size(part: Any) -> int:
+    return math.prod(part.shape) if _is_array(part) else len(_entries(part))
+
+
+def _excerpt(array: Any) -> Any:
+    size = _size(array)
+    return array if size <= _MAX_VALUES else values_of(array).flat[:: size // _SMALL_VALUES | 1]
+
+
+def _key(part: Any) -> Hashable:
+    """The same for two views of the same bytes."""
+    if kind_of(part) == "array":
+        return part.ctypes.data, part.shape, part.strides, part.dtype
+    return id(part)
+
+
+def _overlaps(part: Any, others: list[Any]) -> bool:
+    arrays = (other for other in others if kind_of(other) == "array")
+    return kind_of(part) == "array" and any(np.may_share_memory(part, other) for other in arrays)
+
+
+def _same(first: object, second: object) -> bool:
+    return first is second or (kind_of(first) in ("number", "text") and repr(first) == repr(second))

@@ -1,1 +1,0 @@
-"""Where an epoch's tasks come from: a batch sampler, or the readers of a stream."""

@@ -1,0 +1,1 @@
+"""Sharing out, reading and replaying a stream."""
