@@ -1,10 +1,13 @@
 """Datasets and helpers that the loader's tests share."""
 
+import contextlib
 import itertools
+import json
 import random
 
 import numpy as np
 import paddle
+import pytest
 
 from paddle_collate import DataLoader
 from support import Made, share_of
@@ -70,3 +73,41 @@ class Restarting(paddle.io.IterableDataset):
 
     def load_state_dict(self, state):
         self.skip = state["position"]
+
+
+def hugging_face(length=1000, shards=4, **columns):
+    datasets = pytest.importorskip("datasets")
+    rows = datasets.Dataset.from_dict({"x": range(length), **columns})
+    return rows.to_iterable_dataset(num_shards=shards)
+
+
+def xs(samples):
+    return [sample["x"] for sample in samples]
+
+
+class Wrapped(paddle.io.IterableDataset):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __iter__(self):
+        yield from self.inner
+
+    def state_dict(self):
+        return self.inner.state_dict()
+
+    def load_state_dict(self, state):
+        self.inner.load_state_dict(state)
+
+
+@contextlib.contextmanager
+def as_rank(rank, ranks):
+    """Has Paddle read its rank anew from the variables that its launcher sets."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PADDLE_TRAINER_ID", str(rank))
+        patch.setenv("PADDLE_TRAINERS_NUM", str(ranks))
+        patch.setattr(paddle.distributed.parallel, "_global_parallel_env", None)
+        yield
+
+
+def through_json(state):
+    return json.loads(json.dumps(state))

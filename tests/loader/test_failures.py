@@ -232,3 +232,16 @@ def test_ctrl_c_or_a_killed_parent_leaves_nothing(workers, sign, kind, tmp_path)
     assert errors.count(b"KeyboardInterrupt") == (sign == "SIGINT")
     eventually(lambda: all(map(is_gone, pids)))
     assert set(os.listdir("/dev/shm")) <= files
+
+
+@pytest.mark.parametrize(
+    ("data", "change"),
+    [
+        ([{"x": np.ones(n)} for n in (2, 1, 1, 1)], lambda samples: [{**s} for s in samples[::-1]]),
+        ([1, 2, 3, None], lambda samples: [None if s == 1 else 5 for s in samples]),
+    ],
+)
+def test_a_function_that_makes_new_samples_gets_no_wrong_index(data, change):
+    loader = DataLoader(data, batch_size=4, collate_fn=lambda s: default_collate_fn(change(s)))
+    error = refusal(list, loader)
+    assert error.index is None and "indices 0, 1, 2, 3" in told(error)

@@ -71,3 +71,16 @@ def test_a_dataset_uses_openmp_as_the_parent_did(tmp_path):
         print(team_size(0), list(loader), team_size(0))
     """
     assert run(script(tmp_path, source)).stdout.strip() == "4 [1, 1] 4"
+
+
+def test_workers_use_opencv_after_the_parent_has_used_its_threads(tmp_path):
+    pytest.importorskip("cv2")
+    source = """
+        import cv2, numpy as np
+        from paddle_collate import DataLoader
+
+        cv2.setNumThreads(4)
+        resize = lambda _: len(cv2.resize(np.zeros((3000, 3000, 3), np.uint8), (2000, 2000)))
+        print(resize(0), list(DataLoader(range(2), num_workers=2, timeout=60, collate_fn=resize)))
+    """
+    assert run(script(tmp_path, source)).stdout.strip() == "2000 [2000, 2000]"

@@ -226,6 +226,7 @@ def test_overlapping_views_give_independent_tensors(new_loader, workers, length)
         ([], {"collate_fn": 3}, TypeError, "collate_fn"),
         ([], {"sharded": "yes"}, TypeError, "sharded"),
         ([], {"sharded": True}, ValueError, "for streams"),
+        ([], {"reseed": "yes"}, TypeError, "reseed"),
         ([], {"worker_type": "fiber"}, ValueError, "worker_type"),
         ([], {"on_error": "ignore"}, ValueError, "on_error"),
         ([], {"max_errors": -1}, ValueError, "max_errors"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from paddle.io import BatchSampler, DistributedBatchSampler, SubsetRandomSampler
 
-from loading import stopped
+from loading import stopped, through_json
 from paddle_collate import Collator, DataLoader, LengthBatchSampler
 from support import Made, Stream, flat, refusal
 
@@ -116,3 +116,69 @@ def test_a_bad_sample_counts_once_though_it_is_tried_as_a_substitute(seed):
     options = {"batch_size": 4, "on_error": "replace", "max_errors": 10, "seed": seed}
     loader = DataLoader(spoilt(range(10), 100), **options)
     assert len(list(loader)) == 25 and loader.stats.failed == list(range(10))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("on_error", "length"), [("skip", 9), ("replace", 9), ("skip", 999)])
+def test_if_every_sample_raises_so_does_the_loop(new_loader, workers, on_error, length):
+    data = spoilt(range(length), length)
+    with pytest.raises(RuntimeError, match="cannot read") as caught:
+        list(new_loader(data, batch_size=4, on_error=on_error, num_workers=workers))
+    assert isinstance(caught.value.__cause__, OSError)
+
+
+def test_a_resumed_epoch_whose_rest_is_bad_just_ends():
+    loader, resumed = (DataLoader(spoilt({2, 3}, 4), on_error="skip") for _ in range(2))
+    resumed.load_state_dict(stopped(loader))
+    assert list(resumed) == [] and resumed.stats.failed == [2, 3]
+
+
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+@pytest.mark.parametrize("size", [2, 250])
+def test_a_bad_sample_counts_once_however_often_it_is_drawn(on_error, size):
+    drawn = [3, 1] * 250
+    sampler = [drawn[start : start + size] for start in range(0, 500, size)]
+    loader, resumed = (
+        DataLoader(spoilt({3}), batch_sampler=sampler, on_error=on_error, max_errors=1)
+        for _ in range(2)
+    )
+    assert flat(loader) == [1] * (250 if on_error == "skip" else 500) and loader.stats.failed == [3]
+    resumed.load_state_dict(through_json(stopped(loader, 1)))
+    assert set(flat(resumed)) == {1}
+
+
+class Renamed(DistributedBatchSampler):
+    pass
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        DistributedBatchSampler(range(20), 4, num_replicas=2, rank=0),
+        Renamed(range(20), 10, num_replicas=2, rank=0),
+        BatchSampler(sampler=SubsetRandomSampler(range(12)), batch_size=4),
+    ],
+)
+def test_a_substitute_is_no_batch_mate_where_there_is_another(sampler):
+    loader = DataLoader(spoilt({3}), batch_sampler=sampler, on_error="replace", collate_fn=list)
+    batches = list(loader)
+    assert loader.stats.failed == [3] and all(len(set(batch)) == len(batch) for batch in batches)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("on_error", ["raise", "skip", "replace"])
+def test_indices_are_those_of_the_batch(new_loader, workers, on_error):
+    data = spoilt(() if on_error == "raise" else {0, 7})
+    options = {"batch_size": 3, "shuffle": True, "num_workers": workers, "on_error": on_error}
+    loader = new_loader(data, collate_fn=list, **options)
+    assert loader.indices == [] and [loader.indices == batch for batch in loader] == [True] * 7
+
+
+def test_indices_leave_out_what_a_collator_drops_and_count_a_streams_samples():
+    data = [0, None, 2, 3, 4, None]
+    for dataset in (data, Stream(lambda: data)):
+        loader = DataLoader(dataset, batch_size=3, collate_fn=Collator(skip_none=True))
+        assert [loader.indices for _ in loader] == [[0, 2], [3, 4]]
+    loader = DataLoader(Stream(lambda: range(4)), num_workers=2, sharded=True)
+    with pytest.raises(AttributeError, match="several workers"):
+        [loader.indices for _ in loader]

@@ -109,6 +109,25 @@ RANKS = """
             counts += step
         return counts.tolist()
 
+    def sharded_by_length(**options):
+        mesh = dist.ProcessMesh([0, 1], dim_names=["x"])
+        mesh.get_rank_by_dim_and_process_id = lambda _, rank: rank
+        loader = DataLoader(Draws(), batch_sampler=LengthBatchSampler([1] * 21, **options))
+        try:
+            dist.shard_dataloader(loader, mesh, shard_dims="x")
+        except TypeError as error:
+            assert "is_dataset_splitted=True" in str(error)
+            kept = dist.shard_dataloader(loader, mesh, shard_dims="x", is_dataset_splitted=True)
+            return [n for batch in kept() for n in batch[0]._local_value().tolist()]
+
+    def under_tensor_parallelism():
+        strategy = dist.fleet.DistributedStrategy()
+        strategy.hybrid_configs = {"dp_degree": 1, "mp_degree": 2}
+        dist.fleet.init(is_collective=True, strategy=strategy)
+        loader = DataLoader(Draws(), batch_sampler=LengthBatchSampler([1] * 21, budget=4), seed=0)
+        plain = DataLoader(Draws(), batch_size=21, seed=0)
+        return [[part.tolist() for part in batch] for batch in [*loader, *plain]]
+
     dist.init_parallel_env()
     np.random.seed(0)
     report = {
@@ -122,6 +141,8 @@ RANKS = """
             sharded(batch_size=4),
             sharded(batch_sampler=DistributedBatchSampler(Draws(), batch_size=2)),
         ],
+        "by length": [sharded_by_length(budget=4), sharded_by_length(batch_size=4)],
+        "peers": under_tensor_parallelism(),
     }
     with open(f"{sys.argv[1]}/{dist.get_rank()}.json", "w") as file:
         json.dump(report, file)
@@ -169,6 +190,9 @@ def test_two_ranks(tmp_path):
     assert ranks[0]["counted"] == ranks[1]["counted"] == [1] * 101
     assert ranks[0]["weights"] == ranks[1]["weights"]
     assert ranks[0]["weights"][0] != new_model().parameters()[0].numpy().ravel().tolist()
+    for first, second in zip(ranks[0]["by length"], ranks[1]["by length"], strict=True):
+        assert sorted(first + second) == list(range(21))
+    assert ranks[0]["peers"] == ranks[1]["peers"] and len(ranks[0]["peers"]) == 7
     # shard_dataloader keeps our loader only if its sampler is a distributed one; in 3.0, never.
     kept = [False, [1]] if paddle.__version__.startswith("3.0.") else [True, [2, 3]]
     assert ranks[1]["sharded"] == [[False, [2, 3]], kept]

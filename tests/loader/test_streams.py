@@ -1,9 +1,7 @@
-"""Who reads a stream, and how one with a state of its own resumes."""
+"""Who reads a stream."""
 
 import itertools
-import json
 import math
-import os
 import random
 
 import numpy as np
@@ -11,7 +9,7 @@ import paddle
 import pytest
 from paddle.io import ChainDataset, get_worker_info
 
-from loading import Counting, epochs, indices, loader_of, stopped
+from loading import stopped
 from paddle_collate import DataLoader
 from support import Stream, flat, share_of
 
@@ -93,193 +91,44 @@ def test_streams_have_no_length_and_one_shot_iterators_are_refused():
         DataLoader(iter([1]))
 
 
-def hugging_face(length=1000):
-    datasets = pytest.importorskip("datasets")
-    return datasets.Dataset.from_dict({"x": range(length)}).to_iterable_dataset(num_shards=4)
-
-
-def xs(samples):
-    return [sample["x"] for sample in samples]
-
-
-@pytest.mark.parametrize(("workers", "readers"), [(2, 2), (3, 3), (6, 4)])
-def test_a_hugging_face_stream_is_split_by_the_loader(workers, readers):
-    stream = hugging_face(100).map(lambda _: {"pid": os.getpid()})
-    samples = [s for batch in loader_of(stream, num_workers=workers) for s in batch]
-    assert sorted(xs(samples)) == list(range(100)) and len({s["pid"] for s in samples}) == readers
-
-
-def test_take_and_skip_keep_their_samples():
-    for stream, expected in (
-        (hugging_face(40).take(15), range(15)),
-        (hugging_face(40).skip(15), range(15, 40)),
-    ):
-        with pytest.warns(UserWarning, match="sharded='shards'"):
-            assert flat(loader_of(stream, collate_fn=xs, num_workers=2)) == list(expected)
-
-
-def test_a_stream_that_offers_shards_and_splits_itself_is_refused():
-    stream = hugging_face(40).filter(lambda s: s["x"] in share_of(range(40)))
-    with pytest.raises(ValueError, match="sharded="):
-        list(loader_of(stream, num_workers=2))
-    loader = loader_of(stream, collate_fn=xs, num_workers=2, sharded=True)
-    assert sorted(flat(loader)) == list(range(40))
-
-
-def test_set_epoch_reaches_the_shards_of_persistent_workers():
-    stream, orders = hugging_face(100), []
-    loader = loader_of(stream, collate_fn=xs, num_workers=2, persistent_workers=True)
-    for epoch in range(6):
-        stream.set_epoch(epoch)
-        orders.append(tuple(flat(loader)))
-    assert len(set(orders)) > 1 and {tuple(sorted(o)) for o in orders} == {tuple(range(100))}
-
-
-class Wrapped(paddle.io.IterableDataset):
-    def __init__(self, inner):
-        self.inner = inner
-
+class Rewinding:
     def __iter__(self):
-        yield from self.inner
+        self.position = 0
+        return self
 
-    def state_dict(self):
-        return self.inner.state_dict()
-
-    def load_state_dict(self, state):
-        self.inner.load_state_dict(state)
-
-
-@pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize("taken", [1, 37, 100, None])
-@pytest.mark.parametrize(
-    ("wrap", "options"),
-    [
-        (False, {}),
-        (True, {}),
-        (False, {"num_workers": 2}),
-        (False, {"num_workers": 2, "persistent_workers": True}),
-        (False, {"num_workers": 2, "worker_type": "thread"}),
-        (True, {"num_workers": 1, "worker_type": "thread"}),
-        (True, {"num_workers": 1, "persistent_workers": True}),
-    ],
-)
-def test_a_hugging_face_stream_resumes_exactly_and_later_epochs_are_whole(
-    shuffled, taken, wrap, options
-):
-    def new_loader():
-        stream = hugging_face().shuffle(seed=0, buffer_size=64) if shuffled else hugging_face()
-        next(iter(stream))  # a look at it leaves a state behind
-        return loader_of(
-            Wrapped(stream) if wrap else stream, batch_size=10, collate_fn=xs, **options
-        )
-
-    whole, resumed = list(new_loader()), new_loader()
-    resumed.load_state_dict(json.loads(json.dumps(stopped(new_loader(), taken))))
-    assert sorted(flat(whole)) == list(range(1000))
-    assert epochs(resumed) == [whole[taken:], whole, whole]
+    def __next__(self):
+        self.position += 1
+        if self.position > 7:
+            raise StopIteration
+        return self.position
 
 
-def test_a_failed_replay_is_closed_before_the_next_begins():
-    class Exclusive(paddle.io.IterableDataset):
-        live = []  # noqa: RUF012
-
-        def __iter__(self):
-            assert not Exclusive.live
-            Exclusive.live.append(self)
-            try:
-                yield from range(9)
-            finally:
-                Exclusive.live.clear()
-
-        def state_dict(self):
-            return {}
-
-        def load_state_dict(self, state):
-            pass
-
-    state, resumed = stopped(loader_of(Exclusive()), 1), loader_of(Exclusive())
-    resumed.load_state_dict(state)
-    assert list(resumed) == [[3, 4, 5], [6, 7, 8]]
+class PaddlesRewinding(Rewinding, paddle.io.IterableDataset):
+    pass
 
 
-class Seeking(paddle.io.IterableDataset):
-    """It has no state until it is iterated."""
+class OnlyNext:
+    def __init__(self):
+        self.values = iter(range(1, 8))
 
-    def __init__(self, make=int, ballast=0):
-        self.make, self.ballast, self.skip, self.log = make, [0] * ballast, 0, bytearray()
+    def __next__(self):
+        return next(self.values)
 
+
+class GivesOnlyNext(paddle.io.IterableDataset):
     def __iter__(self):
-        self.position, self.skip = self.skip, 0
-        while self.position < 20_000:
-            self.position += 1
-            self.log += b"r"
-            yield self.make(self.position - 1)
-
-    def state_dict(self):
-        self.log += b"s"
-        return {"position": self.position, "ballast": self.ballast}
-
-    def load_state_dict(self, state):
-        self.skip = state["position"]
+        return OnlyNext()
 
 
-@pytest.mark.parametrize(("ballast", "most"), [(0, 15), (100_000, 2)])
-def test_a_state_that_nobody_saves_is_seldom_taken(ballast, most):
-    stream = Seeking(ballast=ballast)
-    assert flat(loader_of(stream, batch_size=4)) == list(range(20_000))
-    assert stream.log.count(b"s") <= most
-
-
+@pytest.mark.parametrize("stream", [Rewinding, PaddlesRewinding, GivesOnlyNext])
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_state_that_cannot_be_had_matters_only_when_saving(workers):
-    stream = Seeking()
-    stream.ballast = lambda: None
-    loader = loader_of(stream, batch_size=5000, num_workers=workers)
-    assert len(list(loader)) == 4
-    with pytest.raises(RuntimeError, match=r"cannot be saved.*lambda"):
-        loader.state_dict()
+def test_a_stream_is_read_as_by_a_for_loop(new_loader, stream, workers):
+    loader, resumed = (new_loader(stream(), batch_size=3, num_workers=workers) for _ in range(2))
+    assert [flat(itertools.islice(loader, 9)) for _ in range(2)] == [list(range(1, 8))] * 2
+    resumed.load_state_dict(stopped(loader, 1))
+    assert flat(itertools.islice(resumed, 9)) == [4, 5, 6, 7]
 
 
-def test_a_faithful_state_spares_most_of_the_replay():
-    stream = Seeking()
-    resumed = loader_of(stream, batch_size=2)
-    resumed.load_state_dict(stopped(loader_of(Seeking(), batch_size=2), 9000))
-    assert next(iter(resumed)) == [18_000, 18_001] and stream.log.count(b"r") < 4200
-
-
-@pytest.mark.parametrize("taken", [1, 2, 50])
-def test_a_stream_with_noise_resumes_only_on_trust(taken):
-    def new_loader():
-        return loader_of(Seeking(lambda i: (i, np.random.default_rng().random())))
-
-    resumed, state = new_loader(), stopped(new_loader(), taken)
-    resumed.load_state_dict(state)
-    with pytest.raises(RuntimeError, match="verify=False"):
-        next(iter(resumed))
-    resumed.load_state_dict(state, verify=False)
-    assert indices(itertools.islice(resumed, 2)) == list(range(3 * taken, 3 * taken + 6))
-
-
-@pytest.mark.parametrize("taken", [1, 2, 10, 40, 300])
-def test_noise_over_a_shuffle_buffer_loses_nothing_even_on_trust(taken):
-    def new_loader():
-        stream = hugging_face().shuffle(seed=0, buffer_size=64)
-        noisy = stream.map(lambda _: {"noise": np.random.default_rng().random()})
-        return loader_of(noisy, collate_fn=xs)
-
-    resumed, state = new_loader(), stopped(new_loader(), taken)
-    resumed.load_state_dict(state)
-    with pytest.raises(RuntimeError, match="cannot resume exactly"):
-        list(resumed)
-    resumed.load_state_dict(state, verify=False)
-    assert list(resumed) == list(new_loader())[taken:]
-
-
-def test_a_state_of_several_readers_resumes_on_as_many_unsaid():
-    loader, resumed = (
-        loader_of(Counting(), num_workers=2, seed=0, sharded=s, reseed=s) for s in (True, None)
-    )
-    batches = iter(loader)
-    next(batches)
-    resumed.load_state_dict(loader.state_dict())
-    assert epochs(resumed, 2) == [list(batches), list(loader)]
+def test_shards_needs_a_stream_that_offers_them():
+    with pytest.raises(ValueError, match="num_shards"):
+        DataLoader(Range(), sharded="shards")

@@ -1,18 +1,22 @@
 """Free workers, threads, `rng()` and `stats`."""
 
+import io
 import itertools
 import json
+import mmap
 import multiprocessing
 import threading
 import time
+import weakref
 
 import numpy as np
+import paddle
 import pytest
 
 from loading import Counting, Restarting, epochs, indices
 from paddle_collate import DataLoader, rng
 from paddle_collate._loader.executors import scheduler
-from support import Made, Stream, eventually, flat
+from support import Made, Stream, eventually, flat, resources
 
 
 def late_first(count, until, size=1):
@@ -175,3 +179,68 @@ def test_stats_are_of_the_latest_epoch(new_loader, workers):
     for _ in range(2):
         assert [loader.stats.batches for _ in loader] == [1, 2, 3, 4, 5]
         assert 0 < loader.stats.waited < loader.stats.elapsed
+
+
+@pytest.mark.parametrize("mid_epoch", [False, True])
+def test_an_owner_whose_method_collates_is_freed(new_loader, mid_epoch):
+    class Owner:
+        def __init__(self):
+            options = {"num_workers": 2, "persistent_workers": True}
+            self.batches = iter(new_loader(range(9), collate_fn=self.collate, **options))
+
+        def collate(self, samples):
+            return samples
+
+    before, owner = resources(), Owner()
+    assert next(owner.batches) == [0] and (mid_epoch or len(list(owner.batches)) == 8)
+    alive = weakref.ref(owner)
+    del owner
+    eventually(lambda: resources() == before and alive() is None)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda _: pytest.importorskip("PIL.Image").new("RGB", (500, 400)),
+        lambda _: [np.zeros(40) for _ in range(2500)],
+        lambda _: io.BytesIO(bytearray(800_000)),
+        lambda _: mmap.mmap(-1, 800_000),
+    ],
+)
+def test_threads_keep_the_bound_whatever_holds_the_bytes(make, monkeypatch):
+    monkeypatch.setattr(scheduler, "AHEAD_BYTES", 8_500_000)
+    late = late_first(200, 8)
+    data = Made(200, lambda i: (late[i], make(i)))
+    loader = DataLoader(data, collate_fn=list, num_workers=2, worker_type="thread")
+    assert next(iter(loader))[0][0] == -8
+
+
+@pytest.mark.parametrize("first", [0, 20])
+@pytest.mark.parametrize("make", [np.zeros, lambda size: paddle.zeros([size])])
+def test_threads_and_a_function_that_refills_one_buffer(first, make):
+    buffer = make(2)
+
+    def refill(samples):
+        out = buffer if samples[0] >= first else np.zeros(2)
+        for position, sample in enumerate(samples):
+            out[position] = sample
+            time.sleep(0.001)
+        return out
+
+    loader = DataLoader(
+        range(200), batch_size=2, collate_fn=refill, num_workers=4, worker_type="thread"
+    )
+    assert flat(list(loader)) == list(range(200))
+
+
+def test_threads_collate_at_once_if_the_function_keeps_nothing():
+    together = threading.Barrier(2, timeout=60)
+    data = [np.full(1, i) for i in range(4)]
+
+    def collate(samples):
+        if samples[0] >= 2:
+            together.wait()
+        return samples[0]
+
+    options = {"num_workers": 2, "worker_type": "thread", "worker_init_fn": abs}
+    assert flat(DataLoader(data, collate_fn=collate, **options)) == [0, 1, 2, 3]

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -88,3 +89,22 @@ def test_an_install_outside_the_checkout(source, sources, tmp_path):
         "--ignoreexternal",
     ]
     assert "score: 100%" in run(verify, cwd=work, env=os.environ | path).stdout
+
+
+def test_private_names_of_other_libraries_stand_in_their_modules():
+    """A private attribute is ours if some class of ours sets or defines it."""
+    trees = {path: ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")}
+    trees = {path: tree for path, tree in trees.items() if path.parent.name != "_compat"}
+    nodes = [(path, node) for path, tree in trees.items() for node in ast.walk(tree)]
+    ours = {node.name for _, node in nodes if isinstance(node, ast.FunctionDef)}
+    uses = [(path, node) for path, node in nodes if isinstance(node, ast.Attribute)]
+    ours |= {n.attr for _, n in uses if ast.unparse(n.value) == "self"}
+    pythons = {"_replace", "_make", "_fields", "_getframe", "_exit", "_at_fork_reinit"}
+    foreign = [
+        (path.name, node.attr)
+        for path, node in uses
+        if ast.unparse(node.value) != "self"
+        and re.fullmatch(r"_[a-z].*|core|framework", node.attr)
+        and node.attr not in ours | pythons
+    ]
+    assert foreign == []

@@ -74,6 +74,10 @@ class Epoch:
         job, progress = self.job, self.progress
         bad = progress.bad_samples
         for failed in outcome.failed:
+            if failed.has_no_substitute:
+                raise RuntimeError(
+                    f"{_told(failed)}, and no sample could be read in place of it."
+                ) from failed.error
             if (key := of_indices([failed.at])) in bad.keys:
                 continue
             if bad.count >= job.max_errors:

@@ -144,6 +144,7 @@ class Failed(NamedTuple):
     at: Any  # the index
     cause: str
     error: BaseException
+    has_no_substitute: bool = False
 
 
 class Outcome(NamedTuple):

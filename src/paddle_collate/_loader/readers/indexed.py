@@ -84,13 +84,14 @@ class IndexedReader(Reader):
         samples = self._get_items(indices)
         if not self._checks_together or len(samples) < 2 or _first_recurs(indices):
             return samples
+        if any(shares_parts(samples[0], other) for other in samples[1:5]):
+            # Only reading them apart tells a constant from a buffer that is refilled.
+            self._read_guarded(self._read, indices, indices)
+            self._seeding.seed_batch(task.number)
+            self._checks_together = self._refills.is_watching
+            return None if self._refills.is_copying else self._get_items(indices)
         self._checks_together = False
-        if not any(shares_parts(samples[0], other) for other in samples[1:5]):
-            return samples
-        # Only reading them apart tells a constant from a buffer that is refilled.
-        self._read_guarded(self._read, indices, indices)
-        self._seeding.seed_batch(task.number)
-        return self._read_together(task)
+        return samples
 
     def _get_items(self, indices: Sequence[Any]) -> list[Any]:
         try:
@@ -152,11 +153,8 @@ class IndexedReader(Reader):
                 return samples
         failed |= raised
         if job.on_error == "replace" and len(failed) <= job.max_errors:
-            last = next(reversed(raised.values()))
-            raise RuntimeError(
-                f"no sample could be read in place of {name_indices([task.indices[position]])}. "
-                f"The last raised {last.cause}"
-            ) from last.error
+            own = of_indices([task.indices[position]])
+            failed[own] = failed[own]._replace(has_no_substitute=True)
         return []
 
 

@@ -86,7 +86,7 @@ class RefillGuard:
                 "the dataset refills one array, dict or list for several samples, so threads "
                 f"would overwrite each other's. {_ADVICE} Or pass worker_type='process'."
             )
-        self._refilled = {id(part): part for part in shared if not first.has_grown(part)}
+        self._refilled = {id(part): part for part in shared if not first.is_vocabulary(part)}
         self._pointed_to, self.is_copying = pointed_to, True
         return True
 
@@ -131,18 +131,18 @@ class _Remembered:
             return values_of(_excerpt(part)).tobytes() != values_of(before).tobytes()
         now = _entries(part)
         same = now.keys() == before.keys() and all(_same(now[key], before[key]) for key in now)
-        return not (same or self.has_grown(part))
+        return not (same or self.is_vocabulary(part))
 
-    def has_grown(self, part: Any) -> bool:
-        """Whether it is a container inside the sample that is added to, as a vocabulary is."""
+    def is_vocabulary(self, part: Any) -> bool:
+        """Whether it is a container inside the sample that is added to, or that counts things."""
         if part is self._sample or _is_array(part):
             return False
         before, now = self._before[id(part)], _entries(part)
-        kept = all(
-            key in now and (part.__class__ is dict or _same(now[key], old))
-            for key, old in before.items()
-        )
-        return kept and len(now) > len(before)
+        kept = [_same(now.get(key), old) for key, old in before.items()]
+        if part.__class__ is not dict:
+            return all(kept) and len(now) > len(before)
+        counts = classes_of(now.values()) == {int} and any(kept) and not all(kept)
+        return before.keys() < now.keys() or counts
 
     def changed_arrays(self) -> list[Any]:
         """But for those inside objects, which may be shared on purpose."""
