@@ -8,6 +8,7 @@ import random
 import numpy as np
 import paddle
 import pytest
+from paddle.io import DistributedBatchSampler
 
 from paddle_collate import DataLoader
 from support import Made, share_of
@@ -111,3 +112,32 @@ def as_rank(rank, ranks):
 
 def through_json(state):
     return json.loads(json.dumps(state))
+
+
+class Lazy:
+    def __iter__(self):
+        return ([np.random.randint(20), random.randrange(20)] for _ in range(7))
+
+
+def distributed(rank=1):
+    return DistributedBatchSampler(range(20), 2, num_replicas=2, rank=rank, shuffle=True)
+
+
+class InPlace:
+    """Shuffles its own list by epoch, as the samplers of PaddleOCR and PaddleClas do."""
+
+    def __init__(self):
+        self.batches, self.epoch = [[i, i + 10] for i in range(10)], 0
+
+    def __iter__(self):
+        random.seed(self.epoch)
+        self.epoch += 1
+        random.shuffle(self.batches)
+        yield from self.batches
+
+    def __len__(self):
+        return 10
+
+
+def firsts(samples):
+    return indices([samples])

@@ -9,22 +9,24 @@ from types import SimpleNamespace
 import numpy as np
 import paddle
 import pytest
-from paddle.io import BatchSampler, DistributedBatchSampler, SubsetRandomSampler
+from paddle.io import BatchSampler, SubsetRandomSampler
 
-from loading import Counting, Restarting, draw, epochs, indices, loader_of, stopped
-from paddle_collate import LengthBatchSampler
-from support import ROOT, Made, Stream, run, script, share_of
+from loading import (
+    Counting,
+    InPlace,
+    Lazy,
+    Restarting,
+    distributed,
+    draw,
+    epochs,
+    firsts,
+    indices,
+    loader_of,
+    stopped,
+)
+from support import Made, Stream, run, script, share_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This IterableDataset")
-
-
-class Lazy:
-    def __iter__(self):
-        return ([np.random.randint(20), random.randrange(20)] for _ in range(7))
-
-
-def distributed(rank=1):
-    return DistributedBatchSampler(range(20), 2, num_replicas=2, rank=rank, shuffle=True)
 
 
 def shuffled():
@@ -33,22 +35,6 @@ def shuffled():
 
 def split(stream, **options):
     return {"dataset": stream, "sharded": True, "reseed": True, **options}
-
-
-class InPlace:
-    """Shuffles its own list by epoch, as the samplers of PaddleOCR and PaddleClas do."""
-
-    def __init__(self):
-        self.batches, self.epoch = [[i, i + 10] for i in range(10)], 0
-
-    def __iter__(self):
-        random.seed(self.epoch)
-        self.epoch += 1
-        random.shuffle(self.batches)
-        yield from self.batches
-
-    def __len__(self):
-        return 10
 
 
 class PrivateGenerator:
@@ -267,61 +253,6 @@ def test_what_cannot_be_resumed_exactly_raises(options, workers, other_workers):
     with pytest.raises((ValueError, RuntimeError), match="cannot resume exactly"):
         resumed.load_state_dict(state)
         next(iter(resumed))
-
-
-def fixture_loaders():
-    stream = Stream(lambda: ({"x": np.arange(i, i + 99), "s": f"{i}"} for i in range(9)))
-    shares = Stream(lambda: map(draw, share_of(range(20))))
-    return {
-        "seeded": loader_of(range(20), shuffle=True, seed=1),
-        "unseeded": loader_of(range(20), shuffle=True),
-        "distributed": loader_of(range(20), batch_sampler=distributed(), seed=1),
-        "custom sampler": loader_of(range(20), batch_sampler=Lazy(), seed=1),
-        "in place": loader_of(range(20), batch_sampler=InPlace()),
-        "stream": loader_of(stream, collate_fn=lambda batch: [s["s"] for s in batch]),
-        "split stream": loader_of(shares, num_workers=2, seed=1, collate_fn=firsts),
-        "own state": loader_of(Counting(), collate_fn=firsts),
-        "own state, ended": loader_of(Counting(), collate_fn=firsts),
-        "own state, split": loader_of(Counting(), num_workers=2, collate_fn=firsts),
-    }
-
-
-def firsts(samples):
-    return indices([samples])
-
-
-@pytest.mark.parametrize("name", fixture_loaders())
-@pytest.mark.parametrize("saved_again", [False, True])
-def test_states_of_format_1_still_open(name, saved_again):
-    saved = json.loads((ROOT / "tests/fixtures/state_v1.json").read_text())[name]
-    loader = fixture_loaders()[name]
-    loader.load_state_dict(saved["state"])
-    if saved_again:
-        state, loader = json.dumps(loader.state_dict()), fixture_loaders()[name]
-        loader.load_state_dict(json.loads(state))
-    exact = 1 if name == "unseeded" else 2  # its later epochs are np.random's
-    assert epochs(loader, exact) == saved["then"][:exact]
-
-
-def fixture_loaders_of_format_2():
-    lengths = [1 + i * 7 % 11 for i in range(20)]
-    by_length = {
-        "by length": LengthBatchSampler(lengths, budget=24),
-        "packed": LengthBatchSampler(lengths, budget=24, packed=True),
-        "by size, second rank": LengthBatchSampler(
-            list(zip(lengths, reversed(lengths))), batch_size=3, num_replicas=2, rank=1
-        ),
-    }
-    loaders = {name: loader_of(range(20), batch_sampler=s) for name, s in by_length.items()}
-    return fixture_loaders() | loaders
-
-
-@pytest.mark.parametrize("name", fixture_loaders_of_format_2())
-def test_states_of_format_2_still_open(name):
-    saved = json.loads((ROOT / "tests/fixtures/state_v2.json").read_text())[name]
-    loader = fixture_loaders_of_format_2()[name]
-    loader.load_state_dict(saved["state"])
-    assert epochs(loader, len(saved["then"])) == saved["then"]
 
 
 def test_a_killed_training_run_is_finished_by_a_new_process(tmp_path):
