@@ -113,3 +113,10 @@ check(assert_type(threaded.stats.batches, int), int)
 check(assert_type(threaded.stats.waited, float), float)
 check(assert_type(threaded.stats.failed, list[Any]), list[Any])
 check(assert_type(rng(), np.random.Generator), np.random.Generator)
+
+# epochs, and what settles the doubtful cases
+settled = DataLoader(range(4), collate_fn=len, reseed=False)
+settled.set_epoch(2)
+settled.load_state_dict(settled.state_dict(), verify=False)
+check(assert_type(settled.epoch, int), int)
+check(assert_type(settled.indices, list[Any]), list[Any])
