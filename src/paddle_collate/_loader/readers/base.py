@@ -16,6 +16,8 @@ from ..updates import DatasetParts, Updates
 from .ownership import CollateTurns, owning
 from .seeding import Seeding
 
+_IN_A_THREAD = ", with worker_type='thread', under which get_worker_info() is None"
+
 
 class WorkerInfo:
     """Stands in for Paddle's, and notes which of `id` and `num_workers` were asked for."""
@@ -101,7 +103,8 @@ class Reader:
             try:
                 init(self._context.worker)
             except USER_ERRORS as error:
-                raise noted(error, "running worker_init_fn")  # noqa: B904
+                in_thread = self._context.runs is Runs.IN_THREAD
+                raise noted(error, "running worker_init_fn" + _IN_A_THREAD * in_thread)  # noqa: B904
             if self._parts:  # such as this worker's range, which no update may undo
                 self._set_by_init |= self._parts.changed_since(before)
             self._seeding.find_generators()
