@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from ._collate import default_collate_fn, default_convert_fn
 from ._containers import PerSample
 from ._declared.collator import Collator
+from ._declared.modifiers import Fill, From, Shape, Unsqueeze
 from ._declared.rules import (
     Computed,
     Concat,
-    From,
     Lengths,
     Mask,
     Offsets,
@@ -17,7 +17,6 @@ from ._declared.rules import (
     Positions,
     Segments,
     Stack,
-    Unsqueeze,
     Using,
 )
 from ._decollate import decollate_batch
@@ -55,6 +54,7 @@ __all__ = [
     "Concat",
     "DataLoader",
     "DefaultCollateFn",
+    "Fill",
     "From",
     "LengthBatchSampler",
     "Lengths",
@@ -64,6 +64,7 @@ __all__ = [
     "PerSample",
     "Positions",
     "Segments",
+    "Shape",
     "Stack",
     "Table",
     "Unsqueeze",

@@ -131,6 +131,11 @@ def blame_entries(error: CollateError, sample: int) -> None:
     error.sample = sample
 
 
+def blame_source(error: CollateError, key: object, sample: int) -> None:
+    """Record that what is wrong is the field `key` of one sample, of several that are stacked."""
+    error._problem, error._usual, error.sample = f"in {brief(key)} {error._problem}", None, sample
+
+
 def blame_part(error: CollateError, key: object) -> None:
     """Record that what is wrong is the part `key` of a value that is kept as it is."""
     part = format_path([key])

@@ -47,7 +47,7 @@ def test_a_real_token_equal_to_the_pad_value_stays_true(form):
 
 
 def test_like_takes_the_side():
-    rules = {"a": Pad(side="left", multiple_of=4), "b": Pad(9, like="a")}
+    rules = {"a": Pad(side="left", multiple_of=4), "b": Pad(9, like="a"), "n": Lengths("b")}
     assert Collator(rules=rules)([{"a": [1], "b": [1, 2]}])["b"].tolist() == [[9, 9, 1, 2]]
 
 

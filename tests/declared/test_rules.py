@@ -87,12 +87,13 @@ def test_like_shares_the_longest_size(form):
     columns = {"a": [form([1]), form([2])], "b": [form([3, 4, 5]), form([6])]}
     batch = collate(columns, a=Pad(multiple_of=2), b=Pad(9, like="a"), m=Mask("a"), n=Lengths("b"))
     assert batch["a"] == [[1, 0, 0, 0], [2, 0, 0, 0]] and batch["b"][0] == [3, 4, 5, 9]
-    batch = collate(columns, a=Pad(at_most=2), b=Pad(like="a", truncate=True))
-    assert batch == {"a": [[1, 0], [2, 0]], "b": [[3, 4], [6, 0]]}
+    batch = collate(columns, a=Pad(at_most=2), b=Pad(like="a", truncate=True), n=Lengths("b"))
+    assert batch == {"a": [[1, 0], [2, 0]], "b": [[3, 4], [6, 0]], "n": [2, 1]}
 
 
 def test_like_reaches_across_records_and_along_chains():
     rules = {("a", "x"): Pad(), ("b", "x"): Pad(like="a.x"), "c": Pad(like="b.x")}
+    rules |= {"m": Lengths("b.x"), "n": Lengths("c")}
     batch = Collator(rules=rules)([{"a": {"x": [1]}, "b": {"x": [1, 2]}, "c": [1, 2, 3]}])
     assert batch["a"]["x"].shape == batch["b"]["x"].shape == batch["c"].shape == (1, 3)
 

@@ -1,1 +1,1 @@
-"""One module for each library whose private names are used. Neither imports its library early."""
+"""One module for each library whose private names are used. None imports its library early."""

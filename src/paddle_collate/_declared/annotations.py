@@ -1,21 +1,28 @@
-"""Python's many spellings of a type, reduced to one plain form."""
+"""Python's many spellings of a type, reduced to one plain form.
+
+This is the one place where an annotation is classified. Its readers go by `Annotation.form`.
+"""
 
 from __future__ import annotations
 
+import collections.abc
 import dataclasses
-import sys
 import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import typing_extensions
-from typing_extensions import get_args, get_origin, get_type_hints, is_typeddict
+from typing_extensions import get_args, get_origin, is_typeddict
 
-from .._containers import field_names
+from .._compat import jaxtyping
 from .._errors import CollateTypeError, printable, too_deep
-from .._kinds import kind_of_class
+from .._kinds import Kind, kind_of_class
+from .._paddle import is_tensor_class
+from .scopes import Names
 
 _MAX_UNWRAPPING = 100
 
@@ -31,9 +38,52 @@ _NOT_REQUIRED = _forms("NotRequired")
 _QUALIFIERS = _forms("Required", "NotRequired", "ReadOnly", "Final")
 _ANY = [*_forms("Any"), object]
 _LITERAL = _forms("Literal")
+_UNPACK = _forms("Unpack")
 _ALIASES = tuple(_forms("TypeAliasType"))
+_VARIADIC_VARIABLES = tuple(_forms("TypeVarTuple"))
 _UNIONS = [*_forms("Union"), types.UnionType]
+_COLLECTIONS = (collections.abc.Sequence, collections.abc.Set)
+_STANDARD_MODULES = ("builtins", "collections", "collections.abc")
+_MODEL_MARKS = ("__attrs_attrs__", "__struct_fields__", "__pydantic_fields__", "__fields__")
 NONE = type(None)
+
+
+class Form(Enum):
+    ANY = auto()
+    NONE = auto()
+    UNION = auto()
+    LITERAL = auto()
+    ARRAY = auto()  # an ndarray, a masked one or a Tensor
+    RECORD = auto()  # a TypedDict, NamedTuple or dataclass
+    MODEL = auto()  # an attrs, msgspec or pydantic class: its fields are known, but not built
+    TUPLE = auto()  # with a type for each position, but for one run of any length
+    # These two are Python's own classes, whose arguments are known to say what they hold.
+    COLLECTION = auto()  # a sequence or a set, and `tuple[X, ...]`
+    MAPPING = auto()
+    CLASS = auto()  # any other class
+    OPAQUE = auto()  # what `isinstance` cannot ask, such as a protocol
+
+
+class Scope(NamedTuple):
+    """What the type variables and the quoted names in an annotation stand for."""
+
+    variables: Mapping[Any, Bound | list[Bound]] = types.MappingProxyType({})
+    names: Names | None = None
+
+
+class Bound(NamedTuple):
+    """A type argument, in the scope where it was written."""
+
+    form: Any
+    scope: Scope
+
+
+class Positions(NamedTuple):
+    """A tuple's types. `run` is that of any number of entries between `head` and `tail`."""
+
+    head: list[Annotation]
+    run: Annotation | None = None
+    tail: tuple[Annotation, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,27 +98,88 @@ class Annotation:
     metadata: tuple[Any, ...] = ()
     optional: bool = False
     required: bool | None = None
-    bound: Mapping[Any, Any] = dataclasses.field(default_factory=dict[Any, Any])
+    scope: Scope = dataclasses.field(default_factory=Scope)
+
+    @property
+    def form(self) -> Form:
+        origin = self.origin
+        for special, form in (
+            (Any, Form.ANY),
+            (typing.Union, Form.UNION),
+            (typing.Literal, Form.LITERAL),
+            (NONE, Form.NONE),
+        ):
+            if origin is special:
+                return form
+        if not self.extends(object) or getattr(origin, "_is_protocol", False):
+            return Form.OPAQUE
+        if origin in (np.ndarray, np.ma.MaskedArray) or is_tensor_class(origin):
+            return Form.ARRAY
+        if is_typeddict(origin) or self.kind == "record":
+            return Form.RECORD
+        if any(hasattr(origin, mark) for mark in _MODEL_MARKS):
+            return Form.MODEL
+        if origin is tuple:
+            head, run, tail = self.positions()
+            return Form.COLLECTION if run and not (head or tail) else Form.TUPLE
+        if origin.__module__ in _STANDARD_MODULES and self.kind != "text":
+            if self.extends(Mapping):
+                return Form.MAPPING
+            if self.extends(_COLLECTIONS):
+                return Form.COLLECTION
+        return Form.CLASS
+
+    @property
+    def kind(self) -> Kind | None:
+        """That of its values, if they are of a known class."""
+        if self.origin is Any or not self.extends(object):
+            return None
+        return kind_of_class(self.origin)
 
     def argument(self, position: int) -> Annotation:
-        return unwrap(self.args[position] if position < len(self.args) else Any, self.bound)
+        return unwrap(self.args[position] if position < len(self.args) else Any, self.scope)
+
+    def entry(self) -> Annotation:
+        """What a collection holds, or a mapping as its values; `Any` for other forms."""
+        if self.origin is tuple:
+            head, run, tail = self.positions()
+            return run if run and not (head or tail) else ANY
+        if self.form is Form.MAPPING:
+            return self.argument(1)
+        return self.argument(0) if self.form is Form.COLLECTION else ANY
+
+    def positions(self) -> Positions:
+        """Of a tuple, with what is unpacked in it spelt out."""
+        if not self.args:
+            return Positions([], ANY)
+        if self.args[-1] is ...:
+            return Positions([], self.argument(0))
+        head: list[Annotation] = []
+        run: Annotation | None = None
+        tail: list[Annotation] = []
+        for form, scope in _spelt_out([arg for arg in self.args if arg != ()], self.scope):
+            inner = _unpacked(form)
+            own = (
+                Positions([unwrap(form, scope)])
+                if inner is None
+                else unwrap(inner, scope).positions()
+            )
+            (tail if run else head).extend(own.head)
+            run = run or own.run
+            tail += own.tail
+        return Positions(head, run, tuple(tail))
 
     def options(self) -> list[Annotation]:
-        if self.origin is typing.Union:
-            return [self.argument(position) for position in range(len(self.args))]
-        return [self]
+        if self.origin is not typing.Union:
+            return [self]
+        options = (self.argument(position) for position in range(len(self.args)))
+        return [each for option in options for each in option._within(self).options()]
+
+    def _within(self, union: Annotation) -> Annotation:
+        return dataclasses.replace(self, metadata=(*self.metadata, *union.metadata))
 
     def extends(self, cls: Any) -> bool:
         return isinstance(self.origin, type) and issubclass(self.origin, cls)
-
-    def is_standard(self) -> bool:
-        """Whether its arguments are known to say what it holds."""
-        return self.origin.__module__ in ("builtins", "collections", "collections.abc")
-
-    def is_record(self) -> bool:
-        if not self.extends(object):
-            return False
-        return is_typeddict(self.origin) or kind_of_class(self.origin) == "record"
 
     def __str__(self) -> str:
         if self.origin is typing.Union:
@@ -76,29 +187,21 @@ class Annotation:
         return printable(str(getattr(self.origin, "__name__", self.origin)))
 
 
-@dataclass(frozen=True)
-class _Bound:
-    """A type argument, with the meaning of the type variables inside it."""
-
-    form: Any
-    bound: Mapping[Any, Any]
+ANY = Annotation(Any)
 
 
-def unwrap(form: Any, bound: Mapping[Any, Any]) -> Annotation:
-    """`bound` gives the type variables of the enclosing generic class or alias."""
+def unwrap(form: Any, scope: Scope | None = None) -> Annotation:
+    """`scope` is that of the enclosing class or alias."""
     metadata: tuple[Any, ...] = ()
-    optional, required = False, None
+    optional, required, scope = False, None, scope or Scope()
     for _ in range(_MAX_UNWRAPPING):
         origin: Any = get_origin(form) or form
         args = get_args(form)
         if isinstance(form, (str, typing.ForwardRef)):
-            raise CollateTypeError(
-                f"the annotation {form!r} is a string that cannot be resolved here",
-                "Write it without quotes.",
-            )
-        if isinstance(form, TypeVar):
-            given = bound.get(form) or _Bound(_default_of(form), bound)
-            form, bound = given.form, given.bound
+            form = _evaluated(form, scope)
+        elif isinstance(form, TypeVar):
+            given = scope.variables.get(form)
+            form, scope = given if isinstance(given, Bound) else (_default_of(form), scope)
         elif origin in _ANNOTATED:
             form, metadata = args[0], (*args[1:], *metadata)
         elif origin in _QUALIFIERS:
@@ -106,83 +209,70 @@ def unwrap(form: Any, bound: Mapping[Any, Any]) -> Annotation:
                 required = origin in _REQUIRED
             form = args[0] if args else Any
         elif isinstance(origin, _ALIASES):
-            form, bound = origin.__value__, _bind(origin.__type_params__, args, bound)
+            form, scope = (
+                origin.__value__,
+                Scope(bind(origin.__type_params__, args, scope), Names(origin)),
+            )
         elif hasattr(form, "__supertype__"):  # NewType
             form = form.__supertype__
+        elif array := jaxtyping.read(form):
+            form, metadata = array.array_type, (array, *metadata)
         elif origin in _UNIONS:
             options: Any = tuple(arg for arg in args if arg is not NONE)
             optional = optional or len(options) < len(args)
             if len(options) > 1:
-                return Annotation(typing.Union, options, metadata, optional, required, bound)
+                return Annotation(typing.Union, options, metadata, optional, required, scope)
             (form,) = options
         else:
-            if origin in _ANY:
+            if origin in _ANY or isinstance(origin, _VARIADIC_VARIABLES):
                 origin = Any
             elif origin in _LITERAL:
                 origin = typing.Literal
             elif origin is None:
                 origin = NONE
-            return Annotation(origin, args, metadata, optional, required, bound)
+            elif origin is tuple and not args and getattr(form, "__args__", None) == ():
+                args = ((),)  # as Python 3.10 has `tuple[()]`, which is not a bare tuple
+            return Annotation(origin, args, metadata, optional, required, scope)
     raise too_deep()
+
+
+def bind(parameters: Any, args: tuple[Any, ...], outer: Scope) -> dict[Any, Bound | list[Bound]]:
+    """A generic class's or alias's type variables. A variadic one takes what the others leave."""
+    given = _spelt_out(args, outer)
+    for nth, parameter in enumerate(parameters if args else ()):
+        if isinstance(parameter, _VARIADIC_VARIABLES):
+            end = max(len(given) - len(parameters) + nth + 1, nth)
+            return dict(zip(parameters, [*given[:nth], given[nth:end], *given[end:]]))
+    return dict(zip(parameters, given))
+
+
+def _spelt_out(args: Any, scope: Scope) -> list[Bound]:
+    """The arguments, with those that a variadic variable stands for in its place."""
+    spelt: list[Bound] = []
+    for arg in args:
+        inner = _unpacked(arg)
+        given = scope.variables.get(inner) if isinstance(inner, _VARIADIC_VARIABLES) else None
+        spelt += given if isinstance(given, list) else [Bound(arg, scope)]
+    return spelt
+
+
+def _unpacked(form: Any) -> Any:
+    """X of `*X` or `Unpack[X]`, and None for any other form."""
+    if get_origin(form) in _UNPACK:
+        return get_args(form)[0]
+    return form if getattr(form, "__unpacked__", False) is True else None
+
+
+def _evaluated(form: str | typing.ForwardRef, scope: Scope) -> Any:
+    text = form if isinstance(form, str) else form.__forward_arg__
+    if scope.names is None:
+        raise CollateTypeError(
+            f"the annotation {text!r} is a string that cannot be resolved here",
+            "Write it without quotes.",
+        )
+    return scope.names.evaluate(text)
 
 
 def _default_of(variable: object) -> Any:
     default = getattr(variable, "__default__", typing_extensions.NoDefault)
     return Any if default is typing_extensions.NoDefault else default
-
-
-def _bind(parameters: Any, args: tuple[Any, ...], outer: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {parameter: _Bound(arg, outer) for parameter, arg in zip(parameters, args)}
-
-
-def record_fields(
-    record: Annotation, namespace: Mapping[str, Any], every: bool = False
-) -> dict[str, Annotation]:
-    """The fields that a TypedDict, NamedTuple or dataclass is built from, or `every` one.
-
-    `namespace` resolves names that its module lacks, such as classes local to a function.
-    """
-    cls = record.origin
-    try:
-        try:
-            hints = get_type_hints(cls, include_extras=True)
-        except NameError:
-            hints = get_type_hints(cls, localns=namespace, include_extras=True)
-    except NameError as error:
-        raise CollateTypeError(
-            f"the annotations of {record} cannot be read: {error}",
-            "Every name in them must exist at run time, not only under TYPE_CHECKING.",
-        ) from error
-    names_in_reach = {**namespace, **getattr(sys.modules.get(cls.__module__), "__dict__", {})}
-    hints = {name: _unquoted(hint, names_in_reach) for name, hint in hints.items()}
-    bound = _inherited(cls, record.args, record.bound)
-    if is_typeddict(cls):
-        fields = {name: unwrap(hint, bound) for name, hint in hints.items()}
-        # With postponed annotations the class knows total=False, but not NotRequired.
-        for name in cls.__optional_keys__:
-            if fields[name].required is None:
-                fields[name] = dataclasses.replace(fields[name], required=False)
-        return fields
-    names = field_names(cls)
-    if dataclasses.is_dataclass(cls):
-        names = tuple(field.name for field in dataclasses.fields(cls) if field.init or every)
-    return {name: unwrap(hints.get(name, Any), bound) for name in names}
-
-
-def _unquoted(hint: Any, names: Mapping[str, Any]) -> Any:
-    """Python 3.10 leaves the name in `list["Tree"]` a string."""
-    if type(hint) is types.GenericAlias:
-        parts = (
-            names.get(a, a) if isinstance(a, str) else _unquoted(a, names) for a in hint.__args__
-        )
-        return types.GenericAlias(typing.cast(type, hint.__origin__), tuple(parts))
-    return hint
-
-
-def _inherited(cls: Any, args: tuple[Any, ...], outer: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The type variables of a generic class and of its generic bases."""
-    own = _bind(getattr(cls, "__parameters__", ()), args, outer)
-    bound: dict[Any, Any] = {}
-    for base in getattr(cls, "__orig_bases__", ()):
-        bound |= _inherited(get_origin(base) or base, get_args(base), own)
-    return bound | own

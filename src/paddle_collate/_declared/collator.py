@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic
 
-from typing_extensions import TypeVar, get_type_hints
+from typing_extensions import TypeVar
 
 from .._compat.paddle import is_stock_loader
 from .._containers import part_of
@@ -26,12 +27,18 @@ from .._errors import (
 from .._kernels.gathered import Gathered
 from .._kinds import kind_of
 from .._stock_loader import for_stock_loader
-from .annotations import Annotation, unwrap
-from .fields import Alike, Custom, Derived, Field, Layouts, Path, Splitting
+from .annotations import ANY, Annotation, Scope, unwrap
+from .entries import Entry
+from .entry_reader import EntryReader
+from .fields import Alike, Custom, Derived, Field, Layouts, Measured, Splitting
 from .fit import Fit
+from .joined import Counted
 from .links import spellings, unknown_field
+from .outlines import UNSETTLED, settle
 from .reader import read_declaration
 from .rules import FieldName, Rule
+from .scopes import Names
+from .shapes import Path
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
 _SampleT_contra = TypeVar("_SampleT_contra", contravariant=True, default=Any)
@@ -82,13 +89,12 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
                 raise CollateTypeError(f"types= maps classes to functions, not {brief({cls: fn})}")
         if before is not None and not callable(before):
             raise CollateTypeError(f"before= takes a function, not {brief(before)}")
-        namespace = sys._getframe(1).f_locals  # pyright: ignore[reportPrivateUsage]
         by_class = dict(types or {})
-        declaration = read_declaration(Batch, rules or {}, by_class, namespace)
+        declaration = read_declaration(Batch, rules or {}, by_class)
         self._root, self._fields, self._voters = declaration
         if sample is not None:
-            collated = _result_of(before, namespace) if before else unwrap(sample, {})
-            Fit(by_class, namespace).check(self._root, collated)
+            collated = _result_of(before) if before else unwrap(sample)
+            Fit(by_class).check(self._root, collated)
         functions = any(isinstance(field, (Custom, Derived)) for field in self._fields.values())
         self._runs_user_code = bool(functions or types or before)
         self._before, self._skip_none = before, skip_none
@@ -107,10 +113,12 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         samples: Sequence[Any] = batch if batch.__class__ is list and batch else as_samples(batch)
         if self._before:
             samples = self._mapped(self._before, samples)
+        collate = self._root.collate if self._is_plain else self._collate
+        layouts: Layouts = {}
         try:
-            result: _BatchT_co = (
-                self._root.collate(samples, {}) if self._is_plain else self._collate(samples)
-            )
+            result: _BatchT_co = collate(samples, layouts)
+            while UNSETTLED in layouts and (known := settle(layouts)):
+                result = collate(samples, layouts := known)
         except CollateError as error:
             raised_on(error, samples)
             raise
@@ -134,24 +142,26 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
             raise NothingLeftError(problem, _SKIPPED)
         return kept
 
-    def _collate(self, samples: Sequence[Any]) -> Any:
+    def _collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         kept = self._present(samples)
         if len(kept) < len(samples):
             samples = [samples[position] for position in kept]
-        layouts: Layouts = {}
         for field, slots in self._voters:
-            column = samples
-            for slot in slots:
-                column = slot.read_present(column)
-            if column:
-                field.vote(column, layouts)
+            with contextlib.suppress(CollateError):  # collating raises it again, with its path
+                column = samples
+                for slot in slots:
+                    column = slot.read_present(column)
+                if column:
+                    field.vote(column, layouts)
         try:
             return self._root.collate(samples, layouts)
         except CollateError as error:
             renumber(error, kept)
             raise
 
-    def decollate(self, batch: Any, *, like: Mapping[Any, FieldName] | None = None) -> list[Any]:
+    def decollate(
+        self, batch: Any, *, like: Mapping[Any, FieldName] | None = None, into: Any = None
+    ) -> list[Any]:
         """Split a batch into its samples.
 
         Padding is removed where the batch has a mask or lengths, and concatenation is undone by
@@ -160,25 +170,32 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         Args:
             batch: what the collator made. Fields that you added come along; of those, a list has
                 one entry per sample.
-            like: for an added field, the declared one that it is cropped or split like.
+            like: for an added field, the declared one that it is cropped or split like; or a field
+                that holds each sample's number of its rows.
+            into: the samples' type. Each is held to it, and converted where nothing is lost.
         """
         alike = dict(self._alike(batch, *names) for names in like.items()) if like else {}
         samples = self._root.split(batch, Splitting(batch, alike))
         if samples is None:
             raise CollateValueError("no field of the batch says how many samples it holds")
-        return samples
+        return samples if into is None else _held_to(into, samples)
 
     def _alike(self, batch: Any, added: Any, declared: Any) -> tuple[Path, Field]:
         def value_at(path: Path) -> Any:
             return functools.reduce(lambda v, key: v if v is None else part_of(v, key), path, batch)
 
         source = next((path for path in spellings(declared) if path in self._fields), None)
-        if source is None:
+        counts = next((path for path in spellings(declared) if value_at(path) is not None), None)
+        if source is None and counts is None:
             raise unknown_field(declared, "like=", self._fields)
         path = next((path for path in spellings(added) if value_at(path) is not None), None)
         if path is None:
             raise CollateValueError(f"like= names {brief(added)}, which the batch does not hold")
-        return path, Alike(self._fields[source], value_at(source))
+        field = None if source is None else self._fields[source]
+        if counts is not None and (field is None or (isinstance(field, Measured) and field.counts)):
+            return path, Counted(value_at(counts), counts)
+        assert field and source is not None
+        return path, Alike(field, value_at(source))
 
     def __repr__(self) -> str:
         return self._repr
@@ -191,10 +208,30 @@ def _name(form: Any) -> str:
     return repr(form) if hasattr(form, "__origin__") else str(getattr(form, "__name__", form))
 
 
-def _result_of(before: Callable[..., object], namespace: Mapping[str, Any]) -> Annotation:
+def _result_of(before: Callable[..., object]) -> Annotation:
     """The type of the samples that `before` returns, which may have other fields than it got."""
-    with contextlib.suppress(NameError, TypeError):
-        result = unwrap(get_type_hints(before, localns=namespace).get("return", Any), {})
+    function = inspect.unwrap(before)
+    with contextlib.suppress(CollateError):  # its names exist only for checkers
+        returned = getattr(function, "__annotations__", {}).get("return", Any)
+        result = unwrap(returned, Scope(names=Names(function)))
         if result.extends(Iterable):
             return result.argument(0)
-    return Annotation(Any)
+    return ANY
+
+
+def _held_to(into: Any, samples: list[Any]) -> list[Any]:
+    entry, rows = _entry_of(into), list[Any]()
+    try:
+        for sample in samples:
+            named: Layouts = {}  # a name stands for one size within each sample
+            rows.append(entry.conform(sample, named))
+            settle(named)
+    except CollateError as error:
+        error.sample = len(rows)
+        raise
+    return rows
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _entry_of(into: Any) -> Entry:
+    return EntryReader((), rebuilds=True).entry(unwrap(into))

@@ -5,15 +5,13 @@ Each part, at every depth, is checked against its type, or converted to it witho
 
 from __future__ import annotations
 
-import collections.abc
 import copy
-import typing
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from typing_extensions import is_typeddict
 
 from .._containers import build_record, is_tuple, parts_of
 from .._errors import (
@@ -27,15 +25,11 @@ from .._errors import (
     describe,
     too_deep,
 )
-from .._kinds import classes_of, kind_of
-from .annotations import NONE, Annotation, record_fields
-from .rules import ArrayRule
-from .targets import Target, is_array_type, target_of
+from .._kinds import CONTAINERS, classes_of, kind_of
+from .shapes import NamedSizes
+from .targets import Target
 
-# What a checker lets stand for these classes.
-_PROMOTED: dict[Any, tuple[type, ...]] = {float: (float, int), complex: (complex, float, int)}
 _BUILT_IN: Any = (list, tuple, set, frozenset)
-_COLLECTIONS = (collections.abc.Sequence, collections.abc.Set)
 
 
 @dataclass
@@ -47,20 +41,22 @@ class Entry:
     literals: tuple[Any, ...] = ()
     options: list[Option] = field(default_factory=list["Option"])
 
-    def conform_all(self, values: Sequence[Any], depth: int = 0) -> Sequence[Any]:
+    def conform_all(
+        self, values: Sequence[Any], named: NamedSizes, depth: int = 0
+    ) -> Sequence[Any]:
         """`values` itself if all are right as they are."""
         if all(issubclass(cls, self.classes) for cls in classes_of(values)):
             return values
         entries: list[Any] = []
         try:
             for value in values:
-                entries.append(self.conform(value, depth))
+                entries.append(self.conform(value, named, depth))
         except CollateError as error:
             error.sample = len(entries)
             raise
         return values if all(a is b for a, b in zip(entries, values)) else entries
 
-    def conform(self, value: Any, depth: int = 0) -> Any:
+    def conform(self, value: Any, named: NamedSizes, depth: int = 0) -> Any:
         if isinstance(value, self.classes):
             return value
         if depth > MAX_DEPTH:
@@ -77,7 +73,7 @@ class Entry:
         for option in sorted(self.options, key=lambda option: not isinstance(value, option.cls)):
             try:
                 if option.takes(value):
-                    converted.append(option.conform(value, depth + 1))
+                    converted.append(option.conform(value, named, depth + 1))
             except CollateError as error:
                 failure = failure or error
             if converted and converted[-1] is value:
@@ -92,6 +88,9 @@ class Entry:
         )
 
 
+ANYTHING = Entry("Any", (object,))
+
+
 @dataclass
 class Option:
     """One class that a value may have, with what it must hold."""
@@ -101,7 +100,7 @@ class Option:
     def takes(self, value: Any) -> bool:
         return isinstance(value, self.cls)
 
-    def conform(self, value: Any, depth: int) -> Any:
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         raise NotImplementedError
 
 
@@ -112,8 +111,8 @@ class ArrayOption(Option):
     def takes(self, value: Any) -> bool:
         return kind_of(value) in ("array", "tensor", "sequence", "number")
 
-    def conform(self, value: Any, depth: int) -> Any:
-        return self.target.convert(value)
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
+        return self.target.convert(value, named)
 
 
 @dataclass
@@ -121,14 +120,17 @@ class CollectionOption(Option):
     """A list, a set or a tuple of any length."""
 
     entry: Entry
+    takes_arrays: bool = False
 
     def takes(self, value: Any) -> bool:
+        if self.takes_arrays and _has_rows(value):
+            return isinstance([], self.cls) or self.cls is tuple
         return super().takes(value) or (self.cls in (list, tuple) and kind_of(value) == "sequence")
 
-    def conform(self, value: Any, depth: int) -> Any:
-        entries = list(value)
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
+        entries = _rows(value)
         try:
-            conformed = self.entry.conform_all(entries, depth)
+            conformed = self.entry.conform_all(entries, named, depth)
         except CollateError as error:
             blame_entries(error, 0)
             raise
@@ -143,10 +145,10 @@ class MappingOption(Option):
     keys: Entry
     values: Entry
 
-    def conform(self, value: Any, depth: int) -> Any:
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         keys = list(value)
-        conformed = CollectionOption(list, self.keys).conform(keys, depth)
-        parts = _conform_parts(value, dict.fromkeys(keys, self.values), depth)
+        conformed = CollectionOption(list, self.keys).conform(keys, named, depth)
+        parts = _conform_parts(value, dict.fromkeys(keys, self.values), named, depth)
         if conformed is not keys:
             return self._like(value, zip(conformed, ({**value} | parts).values()))
         return self._like(value, ({**value} | parts).items()) if parts else value
@@ -161,28 +163,64 @@ class MappingOption(Option):
 
 
 @dataclass
+class TupleOption(Option):
+    """`run` is the type of any number of entries between `head` and `tail`."""
+
+    head: list[Entry]
+    run: Entry | None
+    tail: list[Entry]
+    takes_arrays: bool = False
+
+    def takes(self, value: Any) -> bool:
+        is_sequence = is_tuple(value.__class__) or kind_of(value) == "sequence"
+        if not (is_sequence or (self.takes_arrays and _has_rows(value))):
+            return False
+        more = len(value) - len(self.head) - len(self.tail)
+        return more == 0 or (more > 0 and self.run is not None)
+
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
+        parts = dict(enumerate(_rows(value)))
+        run = [self.run or ANYTHING] * (len(parts) - len(self.head) - len(self.tail))
+        changed = _conform_parts(
+            parts, dict(enumerate([*self.head, *run, *self.tail])), named, depth
+        )
+        return (
+            value
+            if not changed and is_tuple(value.__class__)
+            else tuple((parts | changed).values())
+        )
+
+
+@dataclass
 class RecordOption(Option):
-    """A TypedDict, a NamedTuple, a dataclass or a tuple of fixed length."""
+    """A TypedDict, a NamedTuple or a dataclass."""
 
     fields: dict[Any, Entry] = field(default_factory=dict[Any, Entry])
     required: set[Any] = field(default_factory=set[Any])
+    others: Entry | None = None  # the type of a TypedDict's other keys, if it says that
+    built_from: tuple[str, ...] | None = None  # its arguments, if another record may become one
 
     def takes(self, value: Any) -> bool:
-        if self.cls is tuple:
-            is_sequence = isinstance(value, tuple) or kind_of(value) == "sequence"
-            return is_sequence and value.__len__() == len(self.fields)
-        return super().takes(value)
+        return super().takes(value) or (
+            self.built_from is not None and kind_of(value) in CONTAINERS
+        )
 
-    def conform(self, value: Any, depth: int) -> Any:
-        parts = parts_of(value, "sequence" if self.cls is tuple else kind_of(value))
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
+        kind = kind_of(value)
+        if kind not in CONTAINERS:  # a model, which is right as it is
+            return value
+        parts = parts_of(value, kind)
+        if kind == "sequence":
+            parts = dict(zip(self.fields, parts.values()))
         for name in self.fields:
             if name in self.required and name not in parts:
                 raise CollateKeyError(f"lacks the declared field {brief(name)}", sample=0)
-        changed = _conform_parts(parts, self.fields, depth)
-        if not changed and isinstance(value, self.cls):
+        entries = dict.fromkeys(parts, self.others) | self.fields if self.others else self.fields
+        changed = _conform_parts(parts, entries, named, depth)
+        if not isinstance(value, self.cls):
+            return self._built(parts | changed)
+        if not changed:
             return value
-        if self.cls is tuple:
-            return tuple((parts | changed).values())
         if is_tuple(self.cls):
             return build_record(value.__class__, parts | changed)
         result = copy.copy(value)
@@ -193,99 +231,39 @@ class RecordOption(Option):
                 object.__setattr__(result, name, part)
         return result
 
+    def _built(self, parts: dict[Any, Any]) -> Any:
+        if self.cls is dict:
+            return parts
+        given = {name: parts[name] for name in self.built_from or () if name in parts}
+        try:
+            inspect.signature(self.cls).bind(**given)
+        except TypeError as error:
+            raise CollateKeyError(
+                f"cannot become a {self.cls.__name__}: {error}", sample=0
+            ) from None
+        return self.cls(**given)
 
-def _conform_parts(parts: Any, entries: Mapping[Any, Entry], depth: int) -> dict[Any, Any]:
+
+def _has_rows(value: Any) -> bool:
+    return kind_of(value) in ("array", "tensor") and value.ndim > 0
+
+
+def _rows(value: Any) -> list[Any]:
+    """An array's last axis gives Python's numbers, and any other gives arrays."""
+    return list(value.tolist() if _has_rows(value) and value.ndim == 1 else value)
+
+
+def _conform_parts(
+    parts: Any, entries: Mapping[Any, Entry], named: NamedSizes, depth: int
+) -> dict[Any, Any]:
     """Those parts that had to be converted."""
     changed: dict[Any, Any] = {}
     for name, entry in entries.items():
         if name in parts:
             try:
-                if (conformed := entry.conform(part := parts[name], depth)) is not part:
+                if (conformed := entry.conform(part := parts[name], named, depth)) is not part:
                     changed[name] = conformed
             except CollateError as error:
                 blame_part(error, name)
                 raise
     return changed
-
-
-class EntryReader:
-    """Turns annotations into entries. A type may contain itself."""
-
-    def __init__(self, namespace: Mapping[str, Any]) -> None:
-        self._namespace = namespace
-        self._open: list[tuple[Annotation, Entry]] = []
-
-    def entry(self, annotation: Annotation) -> Entry:
-        for outer, entry in self._open:
-            if _is_same(outer, annotation) or len(self._open) > MAX_DEPTH:
-                return entry if _is_same(outer, annotation) else Entry("Any", (object,))
-        entry = Entry(str(annotation), (NONE,) if annotation.optional else ())
-        self._open.append((annotation, entry))
-        self._add(entry, annotation)
-        self._open.pop()
-        if entry.literals:
-            entry.name = brief(list(entry.literals))
-        return entry
-
-    def _add(self, entry: Entry, annotation: Annotation) -> None:
-        origin, args = annotation.origin, annotation.args
-        if origin is typing.Union:
-            for option in annotation.options():
-                entry.classes += (NONE,) if option.optional else ()
-                self._add(entry, option)
-        elif origin is typing.Literal:
-            entry.literals += args
-        elif is_array_type(annotation):
-            dtypes = [item.dtype for item in annotation.metadata if isinstance(item, ArrayRule)]
-            target = target_of(annotation, dtypes[0] if dtypes else None)
-            entry.options.append(ArrayOption(origin, target))
-        elif annotation.is_record():
-            entry.options.append(self._record(annotation))
-        elif origin is tuple and args and args[-1] is not ...:
-            fields = {i: self._argument(annotation, i) for i in range(len(args))}
-            entry.options.append(RecordOption(tuple, fields))
-        elif args and annotation.extends(_COLLECTIONS) and annotation.is_standard():
-            entry.options.append(CollectionOption(origin, self._argument(annotation, 0)))
-        elif len(args) == 2 and annotation.extends(Mapping) and annotation.is_standard():
-            keys, values = self._argument(annotation, 0), self._argument(annotation, 1)
-            entry.options.append(MappingOption(origin, keys, values))
-        elif origin is list:
-            entry.options.append(CollectionOption(list, Entry("Any", (object,))))
-        elif (
-            origin is Any
-            or not annotation.extends(object)
-            or getattr(origin, "_is_protocol", False)
-        ):
-            entry.classes += (object,)
-        else:
-            entry.classes += _PROMOTED.get(origin, (origin,))
-
-    def _argument(self, annotation: Annotation, position: int) -> Entry:
-        try:
-            argument = annotation.argument(position)
-        except CollateError:  # a name in quotes, as in an alias that contains itself
-            return Entry("Any", (object,))
-        return self.entry(argument)
-
-    def _record(self, annotation: Annotation) -> Option:
-        option = RecordOption(dict if is_typeddict(annotation.origin) else annotation.origin)
-        try:
-            fields = record_fields(annotation, self._namespace, every=True)
-        except CollateError:  # its names exist only for checkers, so its class has to do
-            return option
-        option.fields = {name: self.entry(inner) for name, inner in fields.items()}
-        if option.cls is dict:
-            option.required = {
-                name for name, inner in fields.items() if inner.required is not False
-            }
-        return option
-
-
-def _is_same(first: Annotation, second: Annotation) -> bool:
-    return (
-        first.extends(object)
-        and all(
-            getattr(first, name) == getattr(second, name) for name in ("origin", "args", "optional")
-        )
-        and (not first.args or first.bound == second.bound)
-    )

@@ -22,11 +22,13 @@ from .._kernels.stack import stack
 from .._kinds import kind_of
 from .._memory import Array
 from .entries import Entry
+from .outlines import STACKED
+from .shapes import Path
 from .targets import Target
 
-Path: TypeAlias = tuple[Any, ...]
 # What the fields of one batch leave for each other: by path, where a ragged field's samples lie;
-# by `Size`, how large a shared axis is; by `Result`, a collated field that another is made from.
+# by `Size`, how large a shared axis is; by `Result`, a collated field that another is made from;
+# and by a string, the size of the axis of that name.
 Layouts: TypeAlias = dict[Hashable, Any]
 
 
@@ -110,7 +112,7 @@ class Kept(Field):
     copies: bool  # whether the entries are lists, which must not be the dataset's own
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        entries = self.entry.conform_all(samples)
+        entries = self.entry.conform_all(samples, layouts)
         return PerSample([e if e is None else list(e) for e in entries] if self.copies else entries)
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
@@ -125,11 +127,11 @@ class Held:
     target: Target | None
     is_list: bool
 
-    def conform(self, result: Any) -> Any:
+    def conform(self, result: Any, layouts: Layouts) -> Any:
         try:
             if self.target and kind_of(result) in ("array", "tensor", "number", "sequence"):
-                return self.target.convert(result)
-            result = self.entry.conform(result)
+                return self.target.convert(result, layouts)
+            result = self.entry.conform(result, layouts)
         except CollateError as error:
             blame_whole(error, "the function's result")
             raise
@@ -152,7 +154,7 @@ class Custom(Field):
                 "Give the field a function with Using(), or the class one with types=.",
                 0,
             )
-        return self.held.conform(fn(list(samples)))
+        return self.held.conform(fn(list(samples)), layouts)
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         if self.held.is_list:
@@ -173,7 +175,7 @@ class Derived(Field):
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         arguments = [layout_of(source, source.path, layouts) for source in self.sources]
-        return self.held.conform(self.fn(*arguments))
+        return self.held.conform(self.fn(*arguments), layouts)
 
     def needs(self) -> Sequence[Hashable]:
         return self.sources
@@ -186,8 +188,12 @@ class Stacked(Field):
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         if self.custom and (fn := rule_for(samples, self.custom.types)):
-            return self.custom.held.conform(fn(list(samples)))
-        return self.target.finish(stack(samples, self.target.dtype), samples)
+            return self.custom.held.conform(fn(list(samples)), layouts)
+        try:
+            batch = stack(samples, self.target.dtype)
+        except CollateError as error:
+            raise self.target.outline.blamed(error, samples, layouts, STACKED) from None
+        return self.target.finish(batch, samples, layouts, STACKED)
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         return super().split(self.target.squeezed(value), splitting)
@@ -204,12 +210,13 @@ class Measured(Field):
     target: Target
     measure: Callable[[Any, Any], Array] | None = None
     source: Path = ()
+    counts: bool = False  # whether it is `Lengths`
     reads_samples = False
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         assert self.measure
         layout = layout_of(self.source, self.source, layouts)
-        return self.target.finish(self.measure(layout, self.target.dtype))
+        return self.target.finish(self.measure(layout, self.target.dtype), (), layouts)
 
     def needs(self) -> Sequence[Hashable]:
         return (self.source,)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -9,15 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import CollateError, CollateValueError, blame_whole, format_path
+from .._errors import (
+    CollateError,
+    CollateTypeError,
+    CollateValueError,
+    blame_whole,
+    describe,
+    format_path,
+)
 from .._kernels.casts import cast
 from .._kernels.concat import concat, shift
 from .._kernels.numbers import pack_column
+from .._kernels.operands import values_of
 from .._kernels.pad import Padder
+from .._kernels.ragged import Joining
 from .._kinds import kind_of
 from .._memory import Array, DType, empty
 from .._paddle import to_array, to_tensor
-from .fields import Field, Layouts, Measured, Path, Splitting, axes_alike, layout_of
+from .fields import Field, Layouts, Measured, Splitting, axes_alike, layout_of
+from .shapes import Path
 from .targets import Target
 
 
@@ -34,11 +45,17 @@ class Concatenated(Field):
     padder: Padder | None  # for `to`
     first: Padder | None  # whose value is `first`
     shift_by: Concatenated | None = None
+    like: Concatenated | None = None
     offsets: Measured | None = None
     lengths: Measured | None = None
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        batch, offsets = concat(samples, self.axis, self.target.dtype)
+        try:
+            batch, offsets = concat(samples, self.axis, self.target.dtype)
+        except CollateError as error:
+            raise self.target.outline.blamed(error, samples, layouts, self.joining) from None
+        if self.like:
+            self._require_same(offsets, self.like.path, layouts)
         hollow = not offsets[-1] and not any(hasattr(sample, "dtype") for sample in samples)
         if hollow and self.padder and self.target.dtype is None:
             batch = batch.astype(np.asarray(self.padder.value).dtype)  # empty lists say nothing
@@ -54,7 +71,23 @@ class Concatenated(Field):
         if self.first:
             batch = self._replace_firsts(self.first, batch, offsets)
         layouts[self.path] = Joints(offsets, batch.shape[self.axis])
-        return self.target.finish(batch, samples)
+        return self.target.finish(batch, samples, layouts, self.joining)
+
+    @functools.cached_property
+    def joining(self) -> Joining:
+        return Joining(False, (self.axis,), self.padder.value if self.padder else 0, True)
+
+    @staticmethod
+    def _require_same(offsets: list[int], path: Path, layouts: Layouts) -> None:
+        theirs = layout_of(path, path, layouts).offsets
+        if offsets != theirs:
+            sample = next(i for i, (a, b) in enumerate(zip(offsets[1:], theirs[1:])) if a != b)
+            own, other = (each[sample + 1] - each[sample] for each in (offsets, theirs))
+            raise CollateValueError(
+                f"has length {own}, but {other} in {format_path(path)}, which it is joined like",
+                "Every later sample would be shifted against that field.",
+                sample,
+            )
 
     def _pad(self, padder: Padder, batch: Any, offsets: list[int]) -> Any:
         size = padder.sizes[0].least
@@ -100,27 +133,53 @@ class Concatenated(Field):
         return self._cut(value, axes_alike([self.axis], rank, value.ndim)[0], splitting)
 
     def _cut(self, value: Any, axis: int, splitting: Splitting) -> list[Any]:
-        offsets, size = self.boundaries(splitting), value.shape[axis]
-        ends = offsets[-1] == size or (self.padder and offsets[-1] <= size)
-        if offsets[0] or not ends or offsets != sorted(offsets):
-            raise CollateValueError(
-                f"the field has {size} elements, but its offsets or lengths say {offsets[-1]}"
-            )
-        value = value.detach() if kind_of(value) == "tensor" else value
-        if not axis:
-            return [value[start:end] for start, end in pairwise(offsets)]
-        before = (slice(None),) * axis
-        return [value[(*before, slice(start, end))] for start, end in pairwise(offsets)]
+        return _cut(value, axis, self.boundaries(splitting), is_padded=bool(self.padder))
 
     def boundaries(self, splitting: Splitting) -> list[int]:
         if (offsets := splitting.values(self.offsets)) is not None:
             return list(map(int, offsets.tolist()))
         if (lengths := splitting.values(self.lengths)) is not None:
             return list(accumulate(map(int, lengths.tolist()), initial=0))
+        if self.like:
+            return self.like.boundaries(splitting)
         raise CollateValueError(
             f"the batch does not say where the samples of {format_path(self.path)} begin",
             "Add a field with Offsets() or Lengths() of it to the declaration.",
         )
+
+
+@dataclass
+class Counted(Field):
+    """An added field that holds all samples' rows, of which each has as many as `counts` says."""
+
+    counts: Any
+    path: Path  # of the counts
+
+    def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
+        is_values = kind_of(self.counts) in ("array", "tensor", "sequence")
+        counts = values_of(self.counts if is_values else None)
+        if counts.ndim != 1 or (counts.size and counts.dtype.kind not in "iu"):
+            raise CollateTypeError(
+                f"like= names {format_path(self.path)}, which is not declared as ragged, and holds "
+                "no count for each sample"
+            )
+        if not (kind_of(value) == "sequence" or getattr(value, "ndim", False)):
+            raise CollateTypeError(f"the field {describe(value)}, which has no rows to count")
+        return _cut(value, 0, list(accumulate(counts.tolist(), initial=0)), is_padded=False)
+
+
+def _cut(value: Any, axis: int, offsets: list[int], is_padded: bool) -> list[Any]:
+    size = value.shape[axis] if axis else len(value)
+    ends = offsets[-1] == size or (is_padded and offsets[-1] <= size)
+    if offsets[0] or not ends or offsets != sorted(offsets):
+        raise CollateValueError(
+            f"the field has {size} elements, but its offsets or lengths say {offsets[-1]}"
+        )
+    value = value.detach() if kind_of(value) == "tensor" else value
+    if not axis:
+        return [value[start:end] for start, end in pairwise(offsets)]
+    before = (slice(None),) * axis
+    return [value[(*before, slice(start, end))] for start, end in pairwise(offsets)]
 
 
 def offsets_of(joints: Joints, dtype: DType | None) -> Array:

@@ -17,11 +17,12 @@ from .._errors import (
     place_under,
 )
 from .._memory import Array
-from .fields import Derived, Field, Measured, Path, Result
+from .fields import Derived, Field, Measured, Result
 from .joined import Concatenated, joined_lengths, offsets_of, positions_of, segments_of
 from .padded import Masked, Padded, PaddedEach, padded_lengths
 from .records import Record
 from .rules import Concat, Lengths, Mask, Offsets, Pad, Positions, Rule, Segments, as_tuple
+from .shapes import Path
 from .slots import Slot, steps_of
 
 _MEASURES: dict[tuple[type, type], Callable[[Any, Any], Array] | None] = {
@@ -40,6 +41,7 @@ class Reference(NamedTuple):
     path: Path
     rule: Rule
     name: Any
+    shifts: bool = False  # whether it is the rule's `shift_by`
 
 
 class Voter(NamedTuple):
@@ -70,14 +72,14 @@ def link(
     references: list[Reference], fields: Mapping[Path, Field], records: Mapping[Path, Record]
 ) -> list[Voter]:
     after: dict[Path, dict[Any, set[Any]]] = {}
-    for path, rule, name in references:
+    for path, rule, name, shifts in references:
         try:
             source = _resolve(name, path, rule, fields)
             if isinstance(derived := fields[path], Derived):
                 derived.sources += (Result(source),)
                 _slots_to(source, records)[-1].result = Result(source)
             else:
-                _connect(fields[path], fields[source], source, rule)
+                _connect(fields[path], fields[source], source, rule, shifts)
         except CollateError as error:
             place_under(error, *path)
             raise
@@ -87,10 +89,13 @@ def link(
         _schedule(records[path], needs)
     for record in records.values():
         _share_boundaries(record)
+    for joined in fields.values():
+        if isinstance(joined, Concatenated) and joined.like:
+            _join_like(joined)
     followers = [f for f in fields.values() if isinstance(f, Padded) and f.like]
     for field in sorted(followers, key=lambda field: len(_leaders(field))):
         _follow(field)
-    # One that relies on another's mask has that one's lengths, on the axes that they share.
+    # One that relies on another has that one's lengths, on the axes that they share.
     return [Voter(f, _slots_to(f.path, records)) for f in followers if not f.relies_on]
 
 
@@ -111,7 +116,7 @@ def _slots_to(path: Path, records: Mapping[Path, Record]) -> list[Slot]:
     ]
 
 
-def _connect(field: Field, source: Field, source_path: Path, rule: Rule) -> None:
+def _connect(field: Field, source: Field, source_path: Path, rule: Rule, shifts: bool) -> None:
     wanted = {kind: fn for (cls, kind), fn in _MEASURES.items() if isinstance(rule, cls)}
     if type(source) not in wanted:
         raise CollateValueError(
@@ -121,6 +126,7 @@ def _connect(field: Field, source: Field, source_path: Path, rule: Rule) -> None
         )
     if isinstance(field, Measured):
         field.source, field.measure = source_path, wanted[type(source)]
+        field.counts = isinstance(rule, Lengths)
         if isinstance(rule, (Mask, Lengths, Offsets)):
             setattr(source, type(rule).__name__.lower(), field)
     if isinstance(field, Masked) and isinstance(source, Padded):
@@ -128,7 +134,7 @@ def _connect(field: Field, source: Field, source_path: Path, rule: Rule) -> None
     elif isinstance(field, Padded) and isinstance(source, Padded):
         field.like = source
     elif isinstance(field, Concatenated) and isinstance(source, Concatenated):
-        field.shift_by = source
+        setattr(field, "shift_by" if shifts else "like", source)
 
 
 def _schedule(record: Record, needs: dict[Any, set[Any]]) -> None:
@@ -146,11 +152,22 @@ def _schedule(record: Record, needs: dict[Any, set[Any]]) -> None:
 def _share_boundaries(record: Record) -> None:
     """Fields that join the same part of each sample, as ids and labels may, split alike."""
     joined = [
-        (slot.key, slot.field) for slot in record.slots if isinstance(slot.field, Concatenated)
+        (slot.key, slot.field)
+        for slot in record.slots
+        if isinstance(slot.field, Concatenated) and slot.is_plain
     ]
     for (key, field), (other_key, other) in itertools.permutations(joined, 2):
         if (key, field.axis) == (other_key, other.axis) and not (field.offsets or field.lengths):
             field.offsets, field.lengths = other.offsets, other.lengths
+
+
+def _join_like(field: Concatenated) -> None:
+    """Take the size of the first field in the chain. Until then, its padder only holds a value."""
+    first = field
+    while first.like:
+        first = first.like
+    assert field.padder
+    field.padder = first.padder and dataclasses.replace(field.padder, sizes=first.padder.sizes)
 
 
 def _leaders(field: Padded) -> list[Padded]:
@@ -160,6 +177,8 @@ def _leaders(field: Padded) -> list[Padded]:
 def _follow(field: Padded) -> None:
     """Share the leader's side, and its sizes from the last padded axis on."""
     leaders = _leaders(field)
+    if not field.has_axis and len(leaders[0].padder.axes) > 1:
+        _take_axes(field, leaders[0].model or leaders[0])
     own, theirs = field.padder, leaders[0].padder
     if own.left and not theirs.left:
         raise _clash(field, leaders[-1], "padded on the left", "padded on the right")
@@ -171,12 +190,23 @@ def _follow(field: Padded) -> None:
             raise _clash(field, leaders[0], "bounded", "padded to sizes outside those bounds")
     sizes = (*own.sizes[:-paired], *theirs.sizes[-paired:])
     field.padder = dataclasses.replace(own, left=theirs.left, sizes=sizes)
+    if field.model:
+        field.as_model = dataclasses.replace(field.padder, axes=field.model.padder.axes)
     field.shares_size = leaders[0].shares_size = True
     if isinstance(field, PaddedEach) or not (field.mask or field.lengths):
-        field.relies_on = next((each for each in leaders if each.mask or each.lengths), None)
+        field.relies_on = next((each for each in leaders if each.mask or each.lengths), leaders[0])
     cut = field.relies_on and field.relies_on.padder.truncate
     if field.relies_on and cut and own.truncate and own.truncate != cut:
         raise _clash(field, field.relies_on, f"cut on the {own.truncate}", f"cut on the {cut}")
+
+
+def _take_axes(field: Padded, model: Padded) -> None:
+    """Pad as many axes as `model` does, in its order, each with the field's own bounds."""
+    axes = model.padder.axes
+    in_order = sorted(axes, key=lambda axis: (axis < 0, axis))
+    own_axes, sizes = tuple(map(in_order.index, axes)), field.padder.sizes * len(axes)
+    field.padder = dataclasses.replace(field.padder, axes=own_axes, sizes=sizes)
+    field.model, model.is_model = model, True
 
 
 def _clash(field: Padded, leader: Padded, own: str, theirs: str) -> CollateError:

@@ -23,8 +23,16 @@ from .._kernels.pad import Padder
 from .._kernels.ragged import bounding_shape
 from .._kinds import classes_of, kind_of
 from .._memory import Array, DType
-from .fields import Field, Layouts, Measured, Path, Splitting, axes_alike, layout_of
+from .fields import Field, Layouts, Measured, Splitting, axes_alike, layout_of
+from .shapes import Path
 from .targets import Target
+
+
+@dataclass(frozen=True, slots=True)
+class _Rank:
+    """The key, in a batch's layouts, of the rank of a field's samples."""
+
+    path: Path
 
 
 @dataclass
@@ -35,20 +43,31 @@ class Padded(Field):
     like: Padded | None = None
     mask: Measured | None = None
     lengths: Measured | None = None
+    has_axis: bool = True  # whether its rule names the axes
     # Set once all fields are linked.
     shares_size: bool = False
-    relies_on: Padded | None = None  # the field whose mask or lengths stand for this one's
+    relies_on: Padded | None = None  # the field whose lengths its samples must have
+    # If it takes its axes from a field that pads several: that one, and a padder of those axes.
+    # `padder` is then for samples that have only so many axes.
+    model: Padded | None = None
+    as_model: Padder | None = None
+    is_model: bool = False
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        if not self.shares_size:
-            batch, layouts[self.path] = self.padder.pad(samples, self.target.dtype, None)
-            return self.target.finish(batch, samples)
-        batch, extent = self.padder.pad(samples, self.target.dtype, self.floors(layouts))
+        floors = self.floors(layouts) if self.shares_size else None
+        padder = self._padder_of(samples, layouts) if self.model else self.padder
+        try:
+            batch, extent = padder.pad(samples, self.target.dtype, floors)
+        except CollateError as error:
+            raise self.target.outline.blamed(error, samples, layouts, padder.joining) from None
         if self.relies_on:
             self._require_same(extent, layout_of(self.relies_on.path, self.relies_on.path, layouts))
         layouts[self.path] = extent
-        layouts.update(zip(self.padder.sizes, extent.sizes))
-        return self.target.finish(batch, samples)
+        if floors is not None:
+            layouts.update(zip(padder.sizes, extent.sizes))
+        if self.is_model:
+            layouts[_Rank(self.path)] = _rank_of(samples)
+        return self.target.finish(batch, samples, layouts, padder.joining)
 
     def floors(self, layouts: Layouts) -> list[int]:
         if self.like:
@@ -57,8 +76,33 @@ class Padded(Field):
 
     def vote(self, samples: Sequence[Any], layouts: Layouts) -> None:
         """Before any field is padded: make the shared size hold these samples."""
-        for size, along in zip(self.padder.sizes, self.padder.lengths(samples)):
+        padder = self.padder_for(_rank_of(samples)) if self.model else self.padder
+        for size, along in zip(padder.sizes, padder.lengths(samples)):
             layouts[size] = max(max(along, default=0), layouts.get(size, 0))
+
+    def padder_for(self, rank: int | None) -> Padder:
+        """For samples of that rank, if it is known."""
+        return (
+            self.as_model
+            if self.as_model and rank not in (None, len(self.padder.axes))
+            else self.padder
+        )
+
+    def _padder_of(self, samples: Sequence[Any], layouts: Layouts) -> Padder:
+        assert self.model
+        rank, theirs = _rank_of(samples), layouts[_Rank(self.model.path)]
+        if rank is None:  # empty lists do not tell it
+            return self.padder_for(self.target.outline.sample_rank(self.padder.joining))
+        if rank != len(self.padder.axes) and (
+            rank < len(self.padder.axes) or theirs not in (None, rank)
+        ):
+            raise CollateValueError(
+                f"the field's samples have {rank} axes, but it is padded like "
+                f"{format_path(self.model.path)}, which pads {len(self.padder.axes)} of "
+                f"{theirs or 'its'} axes",
+                "Say which to pad with Pad(axis=...).",
+            )
+        return self.padder_for(rank)
 
     def _require_same(self, extent: Extent, theirs: Extent) -> None:
         assert self.relies_on
@@ -80,21 +124,25 @@ class Padded(Field):
         assert self.relies_on
         return CollateValueError(
             f"has length {own}, but {other} in {format_path(self.relies_on.path)}, "
-            "whose mask or lengths stand for this field too",
+            "which it is padded like",
             "If they may differ, give this field a Mask() or Lengths() of its own.",
             sample,
         )
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         value = self.target.squeezed(value)
-        return self._crop(value, [axis % (value.ndim - 1) for axis in self.padder.axes], splitting)
+        padder = self.padder_for(value.ndim - 1)
+        return self._crop(
+            value, [axis % (value.ndim - 1) for axis in padder.axes], padder, splitting
+        )
 
     def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
         own = None if own is None else self.target.squeezed(own)
         rank = (value if own is None else own).ndim - 1
-        axes = axes_alike(self.padder.axes, rank, value.ndim - 1)
+        padder = self.padder_for(rank)
+        axes = axes_alike(padder.axes, rank, value.ndim - 1)
         sizes = [value.shape[axis + 1] for axis in axes]
-        if own is not None and sizes != [own.shape[axis % rank + 1] for axis in self.padder.axes]:
+        if own is not None and sizes != [own.shape[axis % rank + 1] for axis in padder.axes]:
             raise CollateValueError(
                 f"the field has shape {tuple(value.shape)}, so it is not padded like "
                 f"{format_path(self.path)}, which has {tuple(own.shape)}"
@@ -105,10 +153,10 @@ class Padded(Field):
                 f"the batch does not say where the padding of {format_path(self.path)} begins",
                 "Add a field with Mask() or Lengths() of it to the declaration.",
             )
-        return self._crop(value, axes, splitting, own)
+        return self._crop(value, axes, padder, splitting, own)
 
     def _crop(
-        self, value: Any, axes: list[int], splitting: Splitting, own: Any = None
+        self, value: Any, axes: list[int], padder: Padder, splitting: Splitting, own: Any = None
     ) -> list[Any]:
         source = self.relies_on or self
         lengths = splitting.values(source.lengths)
@@ -119,7 +167,7 @@ class Padded(Field):
         if measure is None:
             return rows_of(value, True)
         count = len(source.padder.axes)
-        takes_rows = self.padder.takes_rows and count == len(axes) and min(axes) == 0
+        takes_rows = padder.takes_rows and count == len(axes) and min(axes) == 0
         cropper = Cropper(axes[-count:], self.padder.left, takes_rows, self.padder.fill, own)
         if count <= len(axes):
             return (
@@ -145,7 +193,8 @@ class PaddedEach(Padded):
         theirs = source and layout_of(source.path, source.path, layouts)
         for position, sample in enumerate(samples):
             try:
-                batch, extent = self.padder.pad([sample], self.target.dtype, floors)
+                padder = self._padder_of([sample], layouts) if self.model else self.padder
+                batch, extent = padder.pad([sample], self.target.dtype, floors)
                 if theirs and 0 not in bounding_shape(sample):
                     lengths = [
                         along[position : position + 1] for along in theirs.uncut or theirs.lengths
@@ -153,7 +202,11 @@ class PaddedEach(Padded):
                     self._require_same(
                         extent, theirs._replace(lengths=lengths, rows=None, uncut=None)
                     )
-                entries.append(self.target.finish(batch[0], [sample]))
+                entries.append(
+                    self.target.finish(
+                        batch[0], [sample], layouts, padder.joining._replace(stacks=False)
+                    )
+                )
             except CollateError as error:
                 renumber(error, [position])
                 raise
@@ -171,7 +224,7 @@ class PaddedEach(Padded):
         extents = source.extents(measure, lengths is None)[-count:]
         parts: list[Any] = []
         for position, entry in enumerate(entries):
-            axes = [axis % entry.ndim for axis in self.padder.axes[-count:]]
+            axes = [axis % entry.ndim for axis in self.padder_for(entry.ndim).axes[-count:]]
             cropper = Cropper(axes, self.padder.left, False, self.padder.fill)
             own = [along[position : position + 1] for along in extents]
             parts += cropper.boxes(entry.reshape([1, *entry.shape]), own)
@@ -200,7 +253,7 @@ class Masked(Measured):
                 renumber(error, bringing)
                 raise
             mask[bringing if len(bringing) < len(samples) else ...] *= kept
-        return self.target.finish(mask)
+        return self.target.finish(mask, (), layouts)
 
     def _own_masks(self, masks: list[Any], owners: list[int], extent: Extent) -> Array:
         assert self.padded
@@ -228,6 +281,16 @@ class Masked(Measured):
         values = values_of(batch) if kind_of(batch) == "tensor" else batch
         kept: Array = values != 0
         return kept
+
+
+def _rank_of(samples: Sequence[Any]) -> int | None:
+    """None if all are empty lists. A list that ends in empty ones may hide further axes."""
+    rank = None
+    for shape in map(bounding_shape, samples):
+        if 0 not in shape:
+            return len(shape)
+        rank = rank if shape == (0,) else max(rank or 0, len(shape))
+    return rank
 
 
 def _flags_of(masks: Sequence[Any], extent: Extent) -> bytearray | None:

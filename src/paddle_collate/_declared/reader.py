@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections.abc
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -16,43 +15,46 @@ from .._errors import (
     MAX_DEPTH,
     CollateError,
     CollateTypeError,
-    CollateValueError,
     brief,
     place_under,
     too_deep,
 )
 from .._kernels.casts import NUMBER_KINDS, to_bfloat16
 from .._kernels.pad import Padder, Size
-from .._kinds import kind_of_class
-from .annotations import NONE, Annotation, record_fields, unwrap
-from .entries import EntryReader
-from .fields import Custom, Default, Derived, Field, Held, Kept, Measured, Path, Stacked
+from .annotations import ANY, Annotation, Form, unwrap
+from .arrays import is_array, target_of
+from .classes import fields_of
+from .entry_reader import EntryReader
+from .fields import Custom, Default, Derived, Field, Held, Kept, Measured, Stacked
 from .joined import Concatenated
 from .links import Reference, Voter, link, spellings, unknown_field
+from .modifiers import Rules
 from .padded import Masked, Padded, PaddedEach
 from .records import Each, Record, Undeclared
 from .rules import (
     ArrayRule,
     Computed,
     Concat,
-    From,
     Mask,
     Measure,
     Pad,
     Rule,
     Stack,
-    Unsqueeze,
     Using,
     as_tuple,
+    axes_of,
     overridden,
     per_axis,
 )
-from .slots import Slot, steps_of
-from .targets import Target, is_array_type, target_of
+from .shapes import Path
+from .slots import Slot
+from .sources import slot_for
+from .targets import Target
 
+# The collections and mappings that a batch's list or dict is an instance of.
 _LISTS = (list, collections.abc.Sequence, collections.abc.MutableSequence, PerSample)
 _DICTS = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
-_ANY = Annotation(Any)
+_IN_A_LIST = " For a list's entries, write list[Annotated[Tensor, Shape(...)]]."
 
 
 class Declaration(NamedTuple):
@@ -61,45 +63,18 @@ class Declaration(NamedTuple):
     voters: list[Voter]
 
 
-class _Rules(NamedTuple):
-    main: Rule | None = None
-    source: From | None = None
-    unsqueeze: Unsqueeze | None = None
-
-
-def read_declaration(
-    batch: Any, rules: Mapping[Any, Any], types: TypeRules, namespace: Mapping[str, Any]
-) -> Declaration:
-    annotation = _ANY if batch is None else unwrap(batch, {})
-    own = _sort_rules(annotation.metadata)
-    if own.source or annotation.optional:
-        raise CollateTypeError("From() and `| None` apply to fields, not to the whole batch")
-    return _Reader(rules, types, namespace).read(annotation, own)
-
-
-def _sort_rules(items: tuple[Any, ...]) -> _Rules:
-    """Other libraries' metadata is ignored."""
-    for item in items:
-        if isinstance(item, type) and issubclass(item, Rule):
-            raise CollateTypeError(f"{item.__name__} must be called: {item.__name__}(...)")
-    found: dict[int, Any] = {}
-    for rule in (item for item in items if isinstance(item, Rule)):
-        role = 1 if isinstance(rule, From) else 2 if isinstance(rule, Unsqueeze) else 0
-        if role in found:
-            raise CollateValueError(f"the field has both {found[role]!r} and {rule!r}", "Keep one.")
-        found[role] = rule
-    rules = _Rules(found.get(0), found.get(1), found.get(2))
-    if rules.source and isinstance(rules.main, (Measure, Computed)):
-        raise CollateValueError(
-            f"{rules.main!r} reads no samples, so {rules.source!r} cannot apply"
+def read_declaration(batch: Any, rules: Mapping[Any, Any], types: TypeRules) -> Declaration:
+    annotation = ANY if batch is None else unwrap(batch)
+    own = Rules.among(annotation.metadata)
+    if own.source or own.fill or annotation.optional:
+        raise CollateTypeError(
+            "From(), Fill() and `| None` apply to fields, not to the whole batch"
         )
-    return rules
+    return _Reader(rules, types).read(annotation, own)
 
 
 class _Reader:
-    def __init__(
-        self, rules: Mapping[Any, Any], types: TypeRules, namespace: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, rules: Mapping[Any, Any], types: TypeRules) -> None:
         self._overrides = {name: as_tuple(given) for name, given in rules.items()}
         for name, given in self._overrides.items():
             if not given or not all(isinstance(rule, Rule) for rule in given):
@@ -108,95 +83,91 @@ class _Reader:
                     "Use Pad(), Concat() and the like; wrap a function in Using().",
                 )
         self._types = types
-        self._namespace = namespace
-        self._entries = EntryReader(namespace)
         self._fields: dict[Path, Field] = {}
         self._records: dict[Path, Record] = {}
         self._references: list[Reference] = []
 
-    def read(self, annotation: Annotation, rules: _Rules) -> Declaration:
+    def read(self, annotation: Annotation, rules: Rules) -> Declaration:
         root = self._field(annotation, rules, ())
         for name in self._overrides:
             raise unknown_field(name, "rules", self._fields)
         return Declaration(root, self._fields, link(self._references, self._fields, self._records))
 
-    def _field(self, annotation: Annotation, rules: _Rules, path: Path) -> Field:
+    def _field(self, annotation: Annotation, rules: Rules, path: Path) -> Field:
         if len(path) > MAX_DEPTH:
             raise too_deep()
         field = self._fields[path] = self._build(annotation, rules, path)
         return field
 
-    def _build(self, annotation: Annotation, rules: _Rules, path: Path) -> Field:
-        origin, rule = annotation.origin, rules.main
+    def _build(self, annotation: Annotation, rules: Rules, path: Path) -> Field:
+        origin, form, rule = annotation.origin, annotation.form, rules.main
         if isinstance(rule, Using):
-            return Custom(rule.fn, self._types, self._held(annotation, rules))
+            return Custom(rule.fn, self._types, _held(annotation, rules, path))
         if isinstance(rule, Computed):
             self._references += [Reference(path, rule, name) for name in rule.fields]
-            return Derived(rule.fn, self._held(annotation, rules))
-        if origin in _LISTS and not rules.unsqueeze:
+            return Derived(rule.fn, _held(annotation, rules, path))
+        if origin in _LISTS and not rules.needs_array:
             return self._list(annotation, rule, path)
-        if rule or rules.unsqueeze or is_array_type(annotation):
+        is_stacked = form is Form.ANY and rules.source and rules.source.more
+        if rule or rules.needs_array or is_array(annotation) or is_stacked:
             return self._array(annotation, rules, path)
-        if origin is Any:
+        if form is Form.ANY:
             return self._undeclared(path)
         if origin in self._types:
-            return Custom(None, self._types, self._held(annotation, rules))
-        if annotation.is_record():
-            form: Literal["dict", "class"] = "dict" if is_typeddict(origin) else "class"
-            fields = record_fields(annotation, self._namespace)
-            return self._record(form, origin if form == "class" else None, fields, path)
-        if origin is tuple and annotation.args and annotation.args[-1] is not ...:
-            parts = {i: annotation.argument(i) for i in range(len(annotation.args))}
-            return self._record("tuple", None, parts, path)
-        if origin is tuple or origin in _DICTS:
+            return Custom(None, self._types, _held(annotation, rules, path))
+        if form is Form.RECORD:
+            cls = None if is_typeddict(origin) else origin
+            return self._record("class" if cls else "dict", cls, fields_of(annotation), path)
+        if form is Form.TUPLE and not (positions := annotation.positions()).run:
+            return self._record("tuple", None, dict(enumerate(positions.head)), path)
+        if (form is Form.COLLECTION and origin is tuple) or origin in _DICTS:
             return self._each(annotation, path)
-        if origin is NONE:
-            return Custom(_only_none, {}, self._held(annotation, rules))
-        if self._types and annotation.extends(object) and kind_of_class(origin) == "unknown":
-            return Custom(None, self._types, self._held(annotation, rules))
+        if form is Form.NONE:
+            return Custom(_only_none, {}, _held(annotation, rules, path))
+        if self._types and annotation.kind == "unknown":
+            return Custom(None, self._types, _held(annotation, rules, path))
         raise CollateTypeError(
             f"{annotation} is no type of a batch of values",
             f"Declare Tensor, NDArray[...], list[{annotation}] or a record; or add Using(fn).",
         )
 
-    def _held(self, annotation: Annotation, rules: _Rules) -> Held:
-        is_array = rules.unsqueeze or is_array_type(annotation)
-        target = _target(annotation, rules) if is_array else None
-        return Held(self._entries.entry(annotation), target, annotation.origin in _LISTS)
-
     def _list(self, annotation: Annotation, given: Rule | None, path: Path) -> Field:
         entry = annotation.argument(0)
-        own = _sort_rules(entry.metadata)
+        own = Rules.among(entry.metadata)
         if given and not (isinstance(own.main, Pad) and isinstance(given, Pad)):
-            _target(annotation, _Rules(given))  # which raises
+            _target(annotation, Rules(given), path)  # which raises
         own = own._replace(main=overridden(own.main, given))
-        if isinstance(own.main, Pad) and own.main.like is not None and not own.source:
-            return self._padded(PaddedEach, own.main, _target(entry, own), path)
-        only_dtype = isinstance(own.main, Stack) and is_array_type(entry)
-        if odd := own.source or own.unsqueeze or (not only_dtype and own.main):
+        reading = own.source or own.fill
+        if isinstance(own.main, Pad) and own.main.like is not None and not reading:
+            return self._padded(PaddedEach, own.main, _target(entry, own, path), path)
+        only_dtype = isinstance(own.main, Stack) and is_array(entry)
+        if odd := reading or own.unsqueeze or (not only_dtype and own.main):
             raise CollateTypeError(
                 f"{odd!r} cannot apply to the entries of a list, which are kept one by one",
-                "They take Stack(dtype=...) or Pad(like=...).",
+                "They take Stack(dtype=...), Pad(like=...) and Shape(...).",
             )
-        return Kept(self._entries.entry(entry), entry.origin is list)
+        return Kept(EntryReader(path).entry(entry), entry.origin is list)
 
-    def _array(self, annotation: Annotation, rules: _Rules, path: Path) -> Field:
-        target, rule = _target(annotation, rules), rules.main
+    def _array(self, annotation: Annotation, rules: Rules, path: Path) -> Field:
+        target, rule = _target(annotation, rules, path), rules.main
         if isinstance(rule, Pad):
             return self._padded(Padded, rule, target, path)
         if isinstance(rule, Concat):
             if rule.shift_by is not None:
-                self._references.append(Reference(path, rule, rule.shift_by))
+                self._references.append(Reference(path, rule, rule.shift_by, shifts=True))
+            if rule.like is not None:
+                self._references.append(Reference(path, rule, rule.like))
             padder = first = None
-            if rule.to is not None:
-                padder = _padder(rule.value, (rule.axis,), (Size(1, rule.to, rule.to),), target)
+            if rule.to is not None or rule.like is not None:
+                size = Size(1, rule.to or 0, rule.to)
+                padder = _padder(rule.value, (rule.axis,), (size,), target)
             if rule.first is not None:
                 first = _padder(rule.first, (), (), target)
             return Concatenated(path, target, rule.axis, padder, first)
         if isinstance(rule, Measure):
             self._references.append(Reference(path, rule, rule.field))
             return (Masked if isinstance(rule, Mask) else Measured)(path, target)
-        custom = Custom(None, self._types, self._held(annotation, rules)) if self._types else None
+        custom = Custom(None, self._types, _held(annotation, rules, path)) if self._types else None
         return Stacked(target, custom)
 
     def _padded(self, cls: type[Padded], rule: Pad, target: Target, path: Path) -> Padded:
@@ -204,13 +175,13 @@ class _Reader:
             Size(multiple, least or 0, most) if to is None else Size(multiple, to, to)
             for multiple, to, least, most in per_axis(rule)
         )
-        padder = _padder(rule.value, tuple(map(int, as_tuple(rule.axis))), sizes, target)
+        padder = _padder(rule.value, tuple(map(int, axes_of(rule))), sizes, target)
         padder.left = rule.side == "left"
         if rule.truncate:
             padder.truncate = "left" if rule.truncate == "left" else "right"
         if rule.like is not None:
             self._references.append(Reference(path, rule, rule.like))
-        return cls(path, target, padder)
+        return cls(path, target, padder, has_axis=rule.axis is not None)
 
     def _record(
         self,
@@ -223,19 +194,15 @@ class _Reader:
         position = 0  # masks and the like are not in the samples, so they take none
         for name, annotation in annotations.items():
             try:
-                own = _sort_rules(annotation.metadata)
-                new = _sort_rules(self._take_override((*path, name)))
-                main = overridden(own.main, new.main)
-                rules = _Rules(main, new.source or own.source, new.unsqueeze or own.unsqueeze)
+                given = Rules.among(self._take_override((*path, name)))
+                rules = Rules.among(annotation.metadata).overridden_by(given)
                 field = self._field(annotation, rules, (*path, name))
+                plain = Slot(name, field, position if form == "tuple" else name, position)
+                plain.optional, plain.omissible = annotation.optional, annotation.required is False
+                slot = slot_for(plain, rules)
             except CollateError as error:
                 place_under(error, name)
                 raise
-            slot = Slot(name, field, position if form == "tuple" else name, position)
-            slot.optional, slot.omissible = annotation.optional, annotation.required is False
-            if rules.source:
-                key = slot.key = rules.source.key
-                slot.position, slot.steps = key if isinstance(key, int) else None, steps_of(key)
             slots.append(slot)
             position += field.reads_samples
         record = self._records[path] = Record(form, cls, slots)
@@ -252,11 +219,11 @@ class _Reader:
         below = [p for p in map(as_tuple, self._overrides) if p[: len(path)] == path != p]
         if ... in path or (path and not below):
             return Default(self._types, len(path))
-        names = dict.fromkeys((p[len(path)] for p in below), _ANY)
+        names = dict.fromkeys((p[len(path)] for p in below), ANY)
         # Computed may name a field that has no rule of its own.
         for rule in (rule for p in below if len(p) == len(path) + 1 for rule in self._given(p)):
             for name in rule.fields if isinstance(rule, Computed) and not path else ():
-                names.setdefault(as_tuple(name)[0], _ANY)
+                names.setdefault(as_tuple(name)[0], ANY)
         return Undeclared(self._record("dict", None, names, path), self._types, len(path))
 
     def _given(self, path: Path) -> tuple[Any, ...]:
@@ -264,27 +231,38 @@ class _Reader:
 
     def _each(self, annotation: Annotation, path: Path) -> Field:
         is_tuple = annotation.origin is tuple
-        inner = annotation.argument(0 if is_tuple else 1)
-        rules, references = _sort_rules(inner.metadata), len(self._references)
+        inner = annotation.entry()
+        rules, references = Rules.among(inner.metadata), len(self._references)
         field = self._field(inner, rules, (*path, ...))
         if rules.source or inner.optional or len(self._references) > references:
             raise CollateTypeError(
                 f"the values of {annotation} cannot be optional, or refer to other fields",
                 "Name its fields in a TypedDict.",
             )
-        return Each("tuple" if is_tuple else "dict", field)
+        keys = EntryReader(path).entry(ANY if is_tuple else annotation.argument(0))
+        slot = slot_for(Slot(..., field, ..., None), rules)
+        return Each("tuple" if is_tuple else "dict", field, keys, slot)
 
 
-def _target(annotation: Annotation, rules: _Rules) -> Target:
+def _held(annotation: Annotation, rules: Rules, path: Path) -> Held:
+    is_union = annotation.form is Form.UNION and not rules.unsqueeze
+    makes_array = is_array(annotation) or (rules.needs_array and not is_union)
+    target = _target(annotation, rules, path) if makes_array else None
+    return Held(EntryReader(path).entry(annotation), target, annotation.origin in _LISTS)
+
+
+def _target(annotation: Annotation, rules: Rules, path: Path) -> Target:
     rule = rules.main
-    if annotation.origin is not Any and not is_array_type(annotation):
+    if annotation.form is not Form.ANY and not is_array(annotation):
         raise CollateTypeError(
-            f"{rules.unsqueeze or rule!r} makes an array, "
+            f"{rules.needs_array or rule!r} makes an array, "
             f"but the field is declared as {annotation}",
-            "Declare it as Tensor or NDArray.",
+            "Declare it as Tensor or NDArray."
+            + _IN_A_LIST * bool(rules.shape and annotation.origin in _LISTS),
         )
-    target = target_of(annotation, rule.dtype if isinstance(rule, ArrayRule) else None)
-    return dataclasses.replace(target, new_axes=rules.unsqueeze.axes if rules.unsqueeze else ())
+    dtype = rule.dtype if isinstance(rule, ArrayRule) else None
+    new_axes = rules.unsqueeze.axes if rules.unsqueeze else ()
+    return target_of(annotation, dtype, rules.shape, path, new_axes)
 
 
 def _padder(

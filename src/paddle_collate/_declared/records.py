@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from operator import contains, countOf
 from typing import Any, Literal
 
@@ -34,9 +34,11 @@ from .._errors import (
 )
 from .._kernels.gathered import Records
 from .._kinds import CONTAINERS, classes_of, kind_of
+from .entries import Entry
 from .fields import Added, Field, Layouts, Splitting
 from .padded import Masked
 from .slots import ABSENT, Slot
+from .sources import FilledSlot
 
 _ADDED = Added()
 _new_tuple: Any = vars(tuple)["__new__"]  # what a NamedTuple's _make calls, from Python
@@ -77,6 +79,8 @@ class Record(Field):
                         column = slot.read_own_masks(samples)
                 elif slot.optional or slot.omissible:
                     column = slot.read_column(samples)
+                elif not slot.is_plain:
+                    column = slot.read_all(samples)
                 elif plain and slot.steps:
                     column = slot.read_path(samples)
                 elif plain and (cls is dict or key is not None):
@@ -143,6 +147,7 @@ class Undeclared(Field):
         else:
             dicts = _same_containers(samples)
             done = self.ruled.collate_slots(dicts, layouts)
+            dicts = self._with_filled(dicts)
             fields = collate_dicts(dicts, self.types, self.depth, done)
         for name, value in fields.items():
             if value.__class__ is not np.ndarray and name not in done:
@@ -157,6 +162,11 @@ class Undeclared(Field):
                 )
             fields.update(done)
         return like_samples(samples, fields)
+
+    def _with_filled(self, dicts: Sequence[dict[Any, Any]]) -> Sequence[dict[Any, Any]]:
+        """A field with `Fill` may be absent, although all samples need the same keys otherwise."""
+        keys = [s.key for s in self.ruled.slots if isinstance(s, FilledSlot) and s.key == s.name]
+        return [sample | dict.fromkeys(keys) for sample in dicts] if keys else dicts
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         kind = kind_of(value)
@@ -176,6 +186,8 @@ class Each(Field):
 
     form: Literal["dict", "tuple"]
     field: Field
+    keys: Entry
+    slot: Slot  # which stands for each of them
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         if isinstance(samples, Records) and samples.cls is (dict if self.form == "dict" else tuple):
@@ -185,16 +197,30 @@ class Each(Field):
             if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
                 problem = f"{describe(samples[0])}, but the field is declared as a {self.form}"
                 raise CollateTypeError(problem, sample=0)
-            if any(sample.keys() != dicts[0].keys() for sample in dicts):
-                raise unequal_keys(dicts)
-            values = self._record(dicts[0]).collate_slots(dicts, layouts)
-        return values if self.form == "dict" else tuple(values.values())
+            keys = dicts[0]
+            if any(sample.keys() != keys.keys() for sample in dicts):
+                if not self.slot.may_be_absent:
+                    raise unequal_keys(dicts)
+                keys = dict.fromkeys(chain.from_iterable(dicts))
+            values = self._record(keys).collate_slots(dicts, layouts)
+        return self._with_true_keys(values) if self.form == "dict" else tuple(values.values())
+
+    def _with_true_keys(self, values: dict[Any, Any]) -> dict[Any, Any]:
+        given = list(values)
+        try:
+            keys = self.keys.conform_all(given, {})
+        except CollateError as error:
+            odd = given[error.sample or 0]
+            raise CollateTypeError(
+                f"the key {brief(odd)} {describe(odd)}, but keys are declared as {self.keys.name}"
+            ) from None
+        return values if keys is given else dict(zip(keys, values.values()))
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         return self._record(parts_of(value, kind_of(value))).split(value, splitting)
 
     def _record(self, parts: dict[Any, Any]) -> Record:
-        return Record(self.form, None, [Slot(key, self.field, key, None) for key in parts])
+        return Record(self.form, None, [self.slot.reading(key) for key in parts])
 
 
 def _require_records(samples: Sequence[Any]) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 from typing_extensions import Self
@@ -104,6 +104,7 @@ class Pad(ArrayRule):
         value: what the padding holds.
         dtype: the result's NumPy or Paddle dtype, or its name.
         axis: the sample's axis to pad, or a tuple of them. `(0, 1)` takes lists of ragged lists.
+            By default it is 0, or follows from `like`.
         side: where the padding goes.
         multiple_of: round the size up to a multiple of this.
         to: pad to this size, not to the longest sample.
@@ -116,7 +117,7 @@ class Pad(ArrayRule):
 
     value: object = 0
     _: KW_ONLY
-    axis: Sizes = 0
+    axis: Sizes | None = None
     side: Literal["left", "right"] = "right"
     multiple_of: Sizes = 1
     to: Bounds = None
@@ -127,11 +128,11 @@ class Pad(ArrayRule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        axes = as_tuple(self.axis)
+        axes = axes_of(self)
         self._require(np.isscalar(self.value), "the pad value must be one number or string")
         self._require(self.side in ("left", "right"), "side is 'left' or 'right'")
         self._require(self.truncate in (False, True, "left", "right"), _TRUNCATE)
-        self._require_ints("axis", None, len(axes))
+        self._require_ints("axis", None, len(axes), optional=self.axis is None)
         self._require(len(set(axes)) == len(axes), "an axis is named twice")
         self._require_ints("multiple_of", 1, len(axes))
         for name in ("to", "at_least", "at_most"):
@@ -149,10 +150,14 @@ class Pad(ArrayRule):
             self._require(ordered == sorted(ordered), "it must hold that at_least <= to <= at_most")
 
 
+def axes_of(rule: Pad) -> tuple[Any, ...]:
+    return as_tuple(0 if rule.axis is None else rule.axis)
+
+
 def per_axis(rule: Pad) -> list[tuple[int, int | None, int | None, int | None]]:
     """`multiple_of`, `to`, `at_least` and `at_most`, for each padded axis."""
     options = map(as_tuple, (rule.multiple_of, rule.to, rule.at_least, rule.at_most))
-    count = len(as_tuple(rule.axis))
+    count = len(axes_of(rule))
     spread = [[n and int(n) for n in given] * (count // len(given)) for given in options]
     return list(zip(*spread))
 
@@ -172,6 +177,7 @@ class Concat(ArrayRule):
         to: pad the joined axis to this size. A longer total is an error.
         value: what that padding holds.
         first: put this in place of each sample's first element.
+        like: take `to` from this other concatenated field, whose length each sample must have.
     """
 
     axis: int = 0
@@ -180,6 +186,7 @@ class Concat(ArrayRule):
     to: int | None = None
     value: object = 0
     first: object = None
+    like: FieldName | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -189,6 +196,7 @@ class Concat(ArrayRule):
         self._require_ints("to", 0, 1, optional=True)
         self._require(np.isscalar(self.value), "the pad value must be one number or string")
         self._require(self.first is None or np.isscalar(self.first), "first must be one value")
+        self._require(self.like is None or self.to is None, "like already sets the size")
 
 
 @dataclass(frozen=True, repr=False)
@@ -295,6 +303,37 @@ class Computed(Rule):
     fn: Callable[..., object]
     fields: tuple[FieldName, ...]
 
+    # So that checkers count the function's parameters.
+    @overload
+    def __init__(self, fn: Callable[[Any], object], a: FieldName, /) -> None: ...
+    @overload
+    def __init__(self, fn: Callable[[Any, Any], object], a: FieldName, b: FieldName, /) -> None: ...
+    @overload
+    def __init__(
+        self, fn: Callable[[Any, Any, Any], object], a: FieldName, b: FieldName, c: FieldName, /
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        fn: Callable[[Any, Any, Any, Any], object],
+        a: FieldName,
+        b: FieldName,
+        c: FieldName,
+        d: FieldName,
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        fn: Callable[..., object],
+        a: FieldName,
+        b: FieldName,
+        c: FieldName,
+        d: FieldName,
+        e: FieldName,
+        /,
+        *more: FieldName,
+    ) -> None: ...
     def __init__(self, fn: Callable[..., object], *fields: FieldName) -> None:
         vars(self).update(fn=fn, fields=fields)
         self._require(callable(fn) and bool(fields), "it takes a function, then names of fields")
@@ -316,41 +355,6 @@ class Using(Rule):
 
     def __post_init__(self) -> None:
         self._require(callable(self.fn), "it takes a collate function")
-
-
-@dataclass(frozen=True, repr=False)
-class From(Rule):
-    """Read the field from elsewhere in each sample. It stands beside a rule.
-
-    >>> from paddle_collate import Collator
-    >>> Collator(rules={"rate": From("audio.rate")})([{"audio": {"rate": 8}}])["rate"].tolist()
-    [8]
-
-    Args:
-        key: a key, attribute or position; or a path of them, as `"a.b"` or `("a", "b")`.
-    """
-
-    key: Hashable
-
-
-@dataclass(frozen=True, repr=False, init=False)
-class Unsqueeze(Rule):
-    """Add axes of size 1 to an array field's result. It stands beside a rule.
-
-    >>> from paddle_collate import Collator
-    >>> Collator(rules={"y": Unsqueeze(-1)})([{"y": 1}, {"y": 2}])["y"].tolist()
-    [[1], [2]]
-
-    Args:
-        *axes: where the new axes are in the result, whose batch axis counts.
-    """
-
-    axes: tuple[int, ...]
-
-    def __init__(self, *axes: int) -> None:
-        vars(self).update(axes=axes)
-        self._require_ints("axes", None, len(axes))
-        self._require(len(set(axes)) == len(axes), "an axis is named twice")
 
 
 def overridden(declared: Rule | None, given: Rule | None) -> Rule | None:

@@ -60,6 +60,21 @@ class Slot:
     omissible: bool = False
     steps: tuple[Any, ...] = ()  # the key as a path
     result: Result | None = None  # where to leave the collated field, if another is made from it
+    is_plain = True  # whether its column is just what the samples hold under `key`
+
+    @property
+    def may_be_absent(self) -> bool:
+        return self.optional or self.omissible
+
+    def reading(self, key: Any) -> Slot:
+        """The same slot, for the field of another name."""
+        slot = object.__new__(self.__class__)  # several times as fast as `dataclasses.replace`
+        vars(slot).update(vars(self), name=key, key=key)
+        return slot
+
+    def sources(self) -> Sequence[Slot]:
+        """The slots that each read one of the samples' fields for this one."""
+        return (self,)
 
     def read(self, sample: Any) -> Any:
         value = _part(sample, self.key, self.position)
@@ -112,6 +127,7 @@ class Slot:
             samples.__class__ is list
             and countOf(map(type, samples), dict) == len(samples)
             and not self.steps
+            and self.is_plain
         ):
             values = list(map(dict[Any, Any].get, samples, repeat(self.key)))
         elif isinstance(values := self.read_column(samples), Gathered):

@@ -1,33 +1,36 @@
-"""Making an array field what its annotation promises: Tensor or array, dtype and rank."""
+"""Making an array field what its annotation promises: Tensor or array, dtype and shape."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._errors import CollateError, CollateTypeError, CollateValueError, blame_whole
+from .._compat.paddle import paddle
+from .._errors import CollateError, CollateTypeError, blame_whole
 from .._kernels.casts import NUMBER_KINDS, cast, refuse_rounded_ints, to_bfloat16
+from .._kernels.gathered import Dense, Ragged
 from .._kernels.operands import values_of
+from .._kernels.ragged import Joining, bounding_shape
 from .._kernels.stack import stack
 from .._kinds import kind_of
 from .._memory import DType
-from .._paddle import (
-    TENSOR_DTYPES,
-    dtype_name,
-    is_sparse,
-    is_tensor_class,
-    sparse_error,
-    tensor_dtype,
-    to_array,
-    to_tensor,
-)
-from .annotations import Annotation
+from .._paddle import dtype_name, is_sparse, sparse_error, tensor_dtype, to_array, to_tensor
+from .outlines import ALONE, Outline
+from .shapes import NamedSizes
 
 # What an abstract annotation, such as np.floating, casts to if the samples are something else.
 _WIDEST = (np.int64, np.uint64, np.float64, np.complex128)
+
+
+class Family(NamedTuple):
+    """Dtypes of which a field has one, as under jaxtyping's `Float`. Arrays are not cast to it."""
+
+    name: str
+    dtypes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -35,21 +38,24 @@ class Target:
     form: Literal["tensor", "array", "masked", "any"]
     dtype: DType | None = None
     bfloat16: bool = False
-    scalars: tuple[type, ...] = ()  # if given, the dtype must be one of these
-    rank: int | None = None
-    new_axes: tuple[int, ...] = ()
+    scalars: tuple[type, ...] = ()  # if given, the dtype is made one of these
+    family: Family | None = None
+    outline: Outline = field(default_factory=Outline)
 
-    def finish(self, batch: Any, samples: Sequence[Any] = ()) -> Any:
+    def finish(
+        self, batch: Any, samples: Sequence[Any], named: NamedSizes, joining: Joining | None = None
+    ) -> Any:
         """Takes a kernel's result, which is of `dtype` already, and what it was made of."""
+        outline = self.outline
+        if outline.patterns or outline.new_axes:
+            batch = outline.shaped(batch, samples, named, joining)
+        if self.family:
+            batch = self._of_family(self.family, batch, samples)
         is_array = batch.__class__ is np.ndarray or kind_of(batch) == "array"
-        if self.new_axes:
-            batch = batch.reshape(self._unsqueezed(list(batch.shape)))
-        if is_array and self.form == "array" and not self.scalars and self.rank is None:
+        if is_array and self.form == "array" and not self.scalars:
             return batch
         if self.bfloat16:
-            narrowed = to_bfloat16(batch)
-            refuse_rounded_ints(samples, values_of(batch), to_array(narrowed), "bfloat16")
-            return narrowed
+            return _as_bfloat16(batch, samples)
         if self.form == "tensor":
             return to_tensor(batch) if is_array else batch
         if self.form == "any":
@@ -58,101 +64,102 @@ class Target:
             batch = np.require(to_array(batch), requirements=["C", "W"])
             batch = batch if self.dtype is None else cast(batch, self.dtype)
         if self.scalars and not issubclass(batch.dtype.type, self.scalars):
-            try:
-                before, batch = batch, self._widen(batch)
-            except CollateError as error:
-                blame_whole(error, "the field")  # after Concat, rows are not samples
-                raise
-            refuse_rounded_ints(samples, before, batch, batch.dtype)
-        if self.rank is not None and batch.ndim != self.rank:
-            raise CollateValueError(
-                f"the field has shape {batch.shape}, but is declared with {self.rank} axes"
-            )
+            batch = _cast_whole(batch, self._widened(batch.dtype), samples)
         return np.ma.MaskedArray[Any, Any](batch) if self.form == "masked" else batch
 
-    def convert(self, value: Any) -> Any:
+    def convert(self, value: Any, named: NamedSizes) -> Any:
         """Takes one value that no kernel made, of any dtype."""
-        kind = kind_of(value)
+        kind, batch = kind_of(value), None
         if kind == "tensor" and is_sparse(value):
             same = self.dtype is None or self.dtype.name == dtype_name(value.dtype)
-            if self.form != "tensor" or self.bfloat16 or self.new_axes or not same:
+            if self.form != "tensor" or self.bfloat16 or self.outline.new_axes or not same:
                 raise sparse_error(0)
-            return value
         if kind == "tensor" and self.form == "tensor":
             if self.dtype is None or self.dtype.name == dtype_name(value.dtype):
-                return self.finish(value)
+                batch = value
         elif kind == "array" and (self.dtype is None or self.dtype == value.dtype):
             # A Tensor in the sample's own memory would let training code write to the dataset.
-            return self.finish(to_tensor(value.copy()) if self.form == "tensor" else value)
-        return self.finish(stack([value], self.dtype)[0, ...], [value])
+            batch = to_tensor(value.copy()) if self.form == "tensor" else value
+        if batch is None:
+            batch = stack([value], self.dtype)[0, ...]
+        return self.finish(batch, [value], named, ALONE)
 
     def squeezed(self, value: Any) -> Any:
         """A value of this field without the axes that `finish` added."""
-        if not self.new_axes:
-            return value
-        new = {axis % max(value.ndim, 1) for axis in self.new_axes}
-        if value.ndim < len(self.new_axes) or any(value.shape[axis] != 1 for axis in new):
-            raise CollateValueError(
-                f"the field has shape {tuple(value.shape)}, without the axes that Unsqueeze adds"
-            )
-        return value.reshape([size for axis, size in enumerate(value.shape) if axis not in new])
+        return self.outline.squeezed(value)
 
-    def _unsqueezed(self, shape: list[int]) -> list[int]:
-        rank = len(shape) + len(self.new_axes)
-        axes = sorted({axis % rank for axis in self.new_axes if -rank <= axis < rank})
-        if len(axes) < len(self.new_axes):
-            raise CollateValueError(
-                f"the field has shape {tuple(shape)}, so Unsqueeze cannot add axes {self.new_axes}"
-            )
-        for axis in axes:
-            shape.insert(axis, 1)
-        return shape
-
-    def _widen(self, batch: Any) -> Any:
+    def _widened(self, dtype: DType) -> DType:
         candidates: tuple[Any, ...] = (*_WIDEST, *self.scalars)
         for scalar in candidates:
-            numeric = batch.dtype.kind in NUMBER_KINDS and issubclass(scalar, np.number)
+            numeric = dtype.kind in NUMBER_KINDS and issubclass(scalar, np.number)
             if numeric and issubclass(scalar, self.scalars):
-                return cast(batch, np.dtype(scalar))  # pyright: ignore[reportUnknownArgumentType]
+                return _dtype_of(scalar)
         names = " or ".join(scalar.__name__ for scalar in self.scalars)
-        raise CollateTypeError(f"the field has dtype {batch.dtype}, but is declared as {names}")
+        raise CollateTypeError(f"the field has dtype {dtype}, but is declared as {names}")
 
-
-def is_array_type(annotation: Annotation) -> bool:
-    if not annotation.extends(object):
-        return False
-    return annotation.origin in (np.ndarray, np.ma.MaskedArray) or is_tensor_class(
-        annotation.origin
-    )
-
-
-def target_of(annotation: Annotation, rule_dtype: Any) -> Target:
-    """`rule_dtype` is the one in the field's rule, if any."""
-    bfloat16 = rule_dtype == "bfloat16"
-    dtype: DType | None = None
-    if rule_dtype is not None and not bfloat16:
-        dtype = np.dtype(str(rule_dtype))
-    if annotation.origin is Any:
-        return Target("any", dtype, bfloat16)
-    if not annotation.extends(np.ndarray):
-        if dtype is not None and dtype not in TENSOR_DTYPES:
-            wider = tensor_dtype(dtype)
+    def _of_family(self, family: Family, batch: Any, samples: Sequence[Any]) -> Any:
+        name = self._final_dtype(batch)
+        if name == "float64" or name not in family.dtypes:
+            hollow = bool(samples) and all(0 in bounding_shape(sample) for sample in samples)
+            is_open = (hollow or name == "float64") and kind_of(batch) == "array"
+            if is_open and samples and not _has_own_dtype(samples):
+                choices = (self._default_float(), *(("int64", "uint8") if hollow else ()))
+                name = next((each for each in choices if each in family.dtypes), name)
+                if name == "bfloat16":
+                    return _as_bfloat16(batch, samples)
+                batch = _cast_whole(batch, np.dtype(name), samples)
+        if name not in family.dtypes:
             raise CollateTypeError(
-                f"a Tensor cannot have dtype {dtype}",
-                "Declare the field as NDArray" + (f", or use {wider}." if wider else "."),
+                f"the field has dtype {name}, but is declared as {family.name}",
+                "To have it cast, declare one dtype, such as Float32 or Int64.",
             )
-        return Target("tensor", dtype, bfloat16)
+        return batch
 
-    options = annotation.argument(1).argument(0).options()
-    scalars = tuple(option.origin for option in options if option.extends(np.generic))
-    if bfloat16 or (dtype is not None and scalars and not issubclass(dtype.type, scalars)):
-        raise CollateTypeError(
-            f"the rule says dtype {rule_dtype}, which the field's annotation does not allow",
-            "Name the dtype once, in NDArray[...].",
-        )
-    if dtype is None and len(scalars) == 1 and scalars[0] in np.sctypeDict.values():
-        dtype, scalars = np.dtype(scalars[0]), ()
-    shape = annotation.argument(0)
-    rank = len(shape.args) if shape.origin is tuple and ... not in shape.args else None
-    form: Any = "array" if annotation.origin is np.ndarray else "masked"
-    return Target(form, dtype, False, scalars, rank or None)
+    def _final_dtype(self, batch: Any) -> str:
+        if kind_of(batch) == "tensor":
+            name = str(dtype_name(batch.dtype))
+            return "float32" if name == "bfloat16" and self.form != "tensor" else name
+        dtype: DType | None = tensor_dtype(batch.dtype) if self.form == "tensor" else None
+        return _NAMES.get(dtype or batch.dtype) or str(batch.dtype.name)
+
+    def _default_float(self) -> str:
+        name = str(paddle().get_default_dtype()) if "paddle" in sys.modules else "float32"
+        return "float32" if name == "bfloat16" and self.form != "tensor" else name
+
+
+# Asking a dtype for its name takes microseconds.
+_NAMES: dict[DType, str] = {np.dtype(code): np.dtype(code).name for code in "?bhiqBHIQefdFD"}
+
+
+def _dtype_of(scalar: Any) -> DType:
+    dtype: DType = np.dtype(scalar)
+    return dtype
+
+
+def _has_own_dtype(samples: Sequence[Any]) -> bool:
+    """Whether a sample is made of NumPy's or Paddle's float64, and not of Python's numbers."""
+    if isinstance(samples, (Dense, Ragged)):
+        return samples.form != "python"
+    for sample in samples:
+        while sample.__class__ in (list, tuple) and sample:
+            sample = sample[0]
+        dtype = getattr(sample, "dtype", None)
+        if dtype is not None and (dtype_name(dtype) or dtype) == "float64" and sample.shape != (0,):
+            return True
+    return False
+
+
+def _cast_whole(batch: Any, dtype: DType, samples: Sequence[Any]) -> Any:
+    try:
+        result = cast(batch, dtype)
+    except CollateError as error:
+        blame_whole(error, "the field")  # after Concat, rows are not samples
+        raise
+    refuse_rounded_ints(samples, batch, result, dtype)
+    return result
+
+
+def _as_bfloat16(batch: Any, samples: Sequence[Any]) -> Any:
+    narrowed = to_bfloat16(batch)
+    refuse_rounded_ints(samples, values_of(batch), to_array(narrowed), "bfloat16")
+    return narrowed

@@ -32,7 +32,7 @@ from .gathered import Ragged
 from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
 from .pad_tensors import pad_tensors
-from .ragged import aligned_operands, are_alike, bounding_shape, first_entry_class
+from .ragged import Joining, aligned_operands, are_alike, bounding_shape, first_entry_class
 from .stack import ROWS
 
 _KEPT_GAPS = 256
@@ -87,6 +87,10 @@ class Padder:
         if dtype is None and only_lists and not any(samples):
             dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
         return self._pad_anything(samples, dtype, floors)
+
+    @functools.cached_property
+    def joining(self) -> Joining:
+        return Joining(True, self.axes, self.value)
 
     @property
     def takes_rows(self) -> bool:

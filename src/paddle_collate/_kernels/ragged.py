@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import zip_longest
 from operator import attrgetter, countOf
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import MAX_DEPTH, CollateValueError, renumber, unequal_shapes
 from .._kinds import kind_of
@@ -13,6 +13,15 @@ from .._memory import Array, DType
 from .stack import as_operands
 
 _DTYPE, _NDIM = attrgetter("dtype"), attrgetter("ndim")
+
+
+class Joining(NamedTuple):
+    """How the samples' shapes make up the result's."""
+
+    stacks: bool  # whether the result has a batch axis before the samples' own
+    free: Sequence[int] = ()  # the samples' axes that are padded or concatenated
+    fill: object = 0
+    adds_up: bool = False  # whether they are concatenated
 
 
 def first_entry_class(rows: Sequence[Any]) -> type[Any]:

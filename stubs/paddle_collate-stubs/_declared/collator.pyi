@@ -8,6 +8,7 @@ from typing_extensions import TypeForm, TypeVar
 from paddle_collate._declared.rules import FieldName, Rule
 
 _SampleT = TypeVar("_SampleT", default=Any)
+_RowT = TypeVar("_RowT")
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
 _SampleT_contra = TypeVar("_SampleT_contra", contravariant=True, default=Any)
 
@@ -119,6 +120,11 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         skip_none: bool = False,
     ) -> None: ...
     def __call__(self, batch: Sequence[_SampleT_contra], /) -> _BatchT_co: ...
+    @overload
     def decollate(
-        self, batch: object, *, like: Mapping[Any, FieldName] | None = None
+        self, batch: object, *, like: Mapping[Any, FieldName] | None = None, into: None = None
     ) -> list[Any]: ...
+    @overload
+    def decollate(
+        self, batch: object, *, like: Mapping[Any, FieldName] | None = None, into: TypeForm[_RowT]
+    ) -> list[_RowT]: ...
