@@ -157,11 +157,12 @@ def test_a_look_does_not_count(source, workers):
         loader_of(seed=1, num_workers=workers, **SOURCES[source]()) for _ in range(3)
     )
     expected = epochs(unbroken)
-    for step, _ in enumerate(loader):
+    for step, batch in enumerate(loader):
         next(iter(loader))
         if step == 1:
             resumed.load_state_dict(loader.state_dict())
         assert (loader.epoch, loader.stats.batches) == (0, step + 1)
+        assert loader.indices == indices([batch])
     assert epochs(loader, 2) == expected[1:] and epochs(resumed) == [expected[0][2:], *expected[1:]]
 
 
@@ -305,3 +306,34 @@ def test_a_stream_in_persistent_workers_keeps_the_epoch_that_was_set_after_loadi
     resumed.load_state_dict(stopped(loader, None))
     resumed.set_epoch(1)
     assert indices(resumed) == list(range(100, 120))
+
+
+def test_what_loading_assigns_is_each_copys_own():
+    class Chunks(Made):
+        chunk, rows, mode = None, None, "flip"
+
+        def load(self, chunk):
+            self.chunk, self.rows = chunk, range(4 * chunk, 4 * chunk + 4)
+
+        def __getitem__(self, index):
+            if self.chunk != index // 4:
+                self.load(index // 4)
+            return self.rows[index % 4], self.mode
+
+    data = Chunks(12, None)
+    loader = loader_of(data, num_workers=1, persistent_workers=True)
+    for mode in ("flip", "crop", None):
+        data.mode = mode
+        assert [sample for batch in loader for sample in batch] == [(n, mode) for n in range(12)]
+        assert data[0] == (0, mode)
+
+
+def test_an_iterator_that_is_kept_does_not_hold_the_epoch_back():
+    loader = loader_of()
+    kept = iter(loader)
+    next(kept), list(loader)
+    assert loader.epoch == 2
+    loader.load_state_dict(stopped(loader_of()))
+    next(iter(loader))
+    with pytest.warns(UserWarning, match="restored epoch 0 was abandoned"):
+        assert loader.epoch == 1 and len(list(loader)) == 7

@@ -146,3 +146,13 @@ def test_samples_may_share_what_does_not_change():
     shared["all rows"] = np.broadcast_to(np.zeros(1), 1 << 40)
     loader = DataLoader([shared] * 4, batch_size=4, collate_fn=lambda s: s[0] is s[3])
     assert list(loader) == [True]
+
+
+@pytest.mark.parametrize("kind", DATASETS)
+@pytest.mark.parametrize("form", ["array", "view"])
+@pytest.mark.parametrize("fresh", [1, 8])
+def test_refilling_that_begins_later_raises(kind, form, fresh):
+    make = refilled(form)
+    data = DATASETS[kind](lambda i: copy.deepcopy(make(i)) if i < fresh else make(i))
+    with pytest.raises(RuntimeError, match="refills"):
+        list(loader_of(data, batch_size=5, collate_fn=values))

@@ -131,3 +131,10 @@ def test_a_state_resumes_with_its_numbers_and_readers_and_needs_no_argument(
             loader.load_state_dict(state)
         rest, *later = epochs(loader, count)
     assert through_json([first + rest, *later]) == saved["then"]
+
+
+def test_format_1_left_held_generators_alone():
+    saved = json.loads((ROOT / "tests/fixtures/state_v1.json").read_text())["seeded"]
+    loader, generator = loader_of(holding(), shuffle=True), random.Random(0)
+    loader.load_state_dict(saved["state"])
+    assert all(number == generator.random() for batch in loader for _, number in batch)

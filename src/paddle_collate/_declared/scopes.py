@@ -11,14 +11,16 @@ import builtins
 import contextlib
 import dis
 import inspect
+import os
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._errors import CollateTypeError, brief, printable
 
-_PACKAGE = __name__.partition(".")[0]
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _LOCALS = ".<locals>."
 
 
@@ -34,7 +36,7 @@ class Names(dict[str, Any]):
         module = getattr(sys.modules.get(getattr(owner, "__module__", "")), "__dict__", {})
         self._globals: dict[str, Any] = getattr(owner, "__globals__", module)
         *self._functions, self._path = str(getattr(owner, "__qualname__", "")).split(_LOCALS)
-        self._frame = self._defining_frame() if self._functions else None
+        self._frame = self._defining_frame()
         if self._frame:
             self._globals = self._frame.f_globals
 
@@ -88,9 +90,15 @@ class Names(dict[str, Any]):
         yield next(_callers()).f_locals
 
     def _defining_frame(self) -> FrameType | None:
-        function, (first, *rest) = self._functions[-1].rpartition(".")[2], self._path.split(".")
+        """Code that is run by `exec`, as in a doctest, has no module that holds its globals."""
+        function = self._functions[-1].rpartition(".")[2] if self._functions else "<module>"
+        first, *rest = self._path.split(".")
+        module = getattr(self._owner, "__module__", None)
         for frame in _callers():
-            if frame.f_code.co_name == function:
+            if (
+                frame.f_code.co_name == function
+                and frame.f_globals.get("__name__", module) == module
+            ):
                 found = frame.f_locals.get(first)
                 for name in rest:
                     found = getattr(found, name, None)
@@ -142,7 +150,7 @@ def _inner_globals(code: CodeType) -> Iterator[str]:
 def _callers() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] != _PACKAGE:
+        if not frame.f_code.co_filename.startswith(_PACKAGE):
             yield frame
         frame = frame.f_back
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import marshal
 import struct
 import zlib
 from collections.abc import Iterable, Sequence
@@ -103,11 +104,10 @@ def _of_number(number: Any) -> bytes:
 
 def _of_flat(values: list[Any]) -> bytes | None:
     """A list of ids, floats or words, without a Python step for each."""
-    classes = classes_of(values)
-    if classes == {int} or classes == {float}:
-        with contextlib.suppress(struct.error):  # beyond 64 bits
-            return struct.pack(f"<{len(values)}{'q' if int in classes else 'd'}", *values)
-    return "\0".join(values).encode(errors="surrogatepass") if classes == {str} else None
+    if values and values[0].__class__ in (int, float) and values[-1].__class__ in (int, float):
+        with contextlib.suppress(ValueError):  # it holds other things too
+            return marshal.dumps(values, 2)  # the last version that ignores identity
+    return "\0".join(values).encode(errors="surrogatepass") if classes_of(values) == {str} else None
 
 
 def _of_array(array: Any, crc: int) -> int:

@@ -23,6 +23,7 @@ class Progress:
     position: Position
     bad_samples: BadSamples = field(default_factory=BadSamples)
     stats: Stats = field(default_factory=Stats)
+    indices: Sequence[Any] | None = ()  # of its last batch, if that has any
     # On the clock of `Epochs`: when it began, and when it last handed out a batch or ended.
     began: int = 0
     acted: int = 0
@@ -42,7 +43,7 @@ class Epochs:
 
     An epoch follows the last one that began, unless `set_epoch` or a sampler's later epoch says
     otherwise. A loaded state waits until an iterator hands out a batch or ends. A look does not
-    count: that is an iterator which is dropped after one batch at most, while another is live.
+    count: an iterator that is dropped after one batch at most, while another is under way.
     """
 
     def __init__(self, seed: int | None, samplers: SamplerEpochs) -> None:
@@ -54,7 +55,6 @@ class Epochs:
         self._abandoned: Position | None = None  # in a restored epoch, until that has been said
         self._set: int | None = None  # by `set_epoch`, for the next iterator
         self._seen = samplers.at_first()  # the samplers' epochs, as the loader left them
-        self.indices: Sequence[Any] | None = ()  # of the last batch, if it has any
 
     @property
     def latest(self) -> Progress:
@@ -62,10 +62,12 @@ class Epochs:
 
     def current(self, samplers: SamplerEpochs) -> int:
         """The epoch that is under way, or else the next."""
-        live = [each for each in self._all if each.is_live]
-        if not live or (self._restored and not self.latest.is_live):
-            return self._upcoming(samplers)
-        return max(live, key=Progress.last_seen).position.start.epoch
+        latest = self.latest
+        return latest.position.start.epoch if latest.is_live else self._upcoming(samplers)
+
+    @property
+    def indices(self) -> Sequence[Any] | None:
+        return max(self._all, key=lambda each: (each.stats.batches > 0, each.acted)).indices
 
     def set(self, epoch: int, samplers: SamplerEpochs) -> int:
         """Returns the epoch that comes next, which is never before a saved one."""
@@ -134,7 +136,12 @@ class Epochs:
         if progress.position.finished:
             return
         saved, newest = progress.restored, self._newest()
-        is_look = progress.stats.batches <= 1 and any(each.is_live for each in self._all)
+        # One that was kept while a later epoch came and went is not under way.
+        others = (each for each in self._all if each is not progress)
+        is_look = (
+            progress.stats.batches <= 1
+            and max(others, key=Progress.last_seen, default=progress).is_live
+        )
         if saved and saved.batches and progress.acted:
             if newest is progress and not is_look:
                 self._abandoned = progress.position  # the program may be about to end anyway

@@ -17,7 +17,7 @@ from .reachable import reachable
 _T = TypeVar("_T")
 AnyGenerator: TypeAlias = random.Random | np.random.RandomState | np.random.BitGenerator
 # With a generator per sample, checking all for every batch would take quadratic time.
-_WATCHED_PER_BATCH = 256
+_WATCHED_PER_BATCH = 16
 
 
 def generators_among(objects: Iterable[Any]) -> list[AnyGenerator]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from time import perf_counter
@@ -31,7 +32,7 @@ class Epoch:
     def run(self, plan: Plan, feed: Feed, give_back: Callable[[], None]) -> Iterator[Any]:
         """Yields once when the workers have started, and then the batches."""
         progress, deliver, advance = self.progress, self.deliver, self.source.advance
-        epochs, is_indexed = self.epochs, self.job.stream is None
+        epochs, is_indexed, is_finalizing = self.epochs, self.job.stream is None, sys.is_finalizing
         # A state is saved after a batch, so an epoch that resumes past its start has had one.
         has_batch, failure = bool(progress.position.batches), None
         try:
@@ -50,7 +51,7 @@ class Epoch:
                 indices = outcome.indices or (task.indices if is_indexed else None)
                 del taken, outcome  # only the user may keep a batch's memory in use
                 if box:
-                    has_batch, epochs.indices = True, indices
+                    has_batch, progress.indices = True, indices
                     epochs.acted(progress)
                     yield box.pop()
             if failure and not has_batch:
@@ -60,7 +61,8 @@ class Epoch:
             progress.position = progress.position._replace(finished=True)
             epochs.acted(progress)
         except GeneratorExit:
-            pass
+            if is_finalizing():  # the workers have been ended, and modules may be gone
+                return
         except BaseException as error:
             stuck = isinstance(error, (TimeoutError, KeyboardInterrupt))
             feed.close(0 if stuck else GRACE_SECONDS)

@@ -23,6 +23,8 @@ def from_version_1(old: Saved, settings: Saved) -> Saved:
         **{name: old[name] for name in ("seed", "epoch", "key", "batches", "finished")},
         "settings": {"accumulation_steps": settings.get("accumulation_steps"), **old["settings"]},
         "errors": 0,
+        # It seeded the global generators for a stream's batches, and no generator that was held.
+        "reseed": bool(old["settings"]["stream"]),
         "order": {
             "samplers": [{"epoch": None, "state": None, **saved} for saved in old["samplers"]],
             "earlier": _consecutive_epochs(old),
@@ -66,7 +68,7 @@ def from_version_2(old: Saved, settings: Saved) -> Saved:
             **{name: settings.get(name) for name in ("replicas", "nodes")},
             **old["settings"],
         },
-        "reseed": True,
+        "reseed": old.get("reseed", True),
         "legacy": old["key"] is not None,
         "next_epoch": None,
         "failed": [],

@@ -141,8 +141,7 @@ def _of_class(cls: type, instance: object) -> Iterator[object]:
 def _class_members(cls: type) -> list[tuple[type, str]]:
     """Slots, class attributes, and the methods that loading a sample may run.
 
-    Those are all methods of the user's own classes. Of an installed class they are the ones that
-    the loader calls, and those that these name in turn.
+    Those are all methods of the user's own classes, and the `loading_methods` of installed ones.
     """
     members = [
         (base, name, _function_of(member))
@@ -152,11 +151,28 @@ def _class_members(cls: type) -> list[tuple[type, str]]:
         if name in _ENTRY_POINTS or not name.endswith("__")
         if _may_hold_more(_class_of(member))
     ]
-    methods = [(base, name, f) for base, name, f in members if type(f) is FunctionType]
-    run = {name for base, name, _ in methods if name in _ENTRY_POINTS or _is_own(base.__module__)}
-    while named := {n for _, name, f in methods if name in run for n in _names(f.__code__)} - run:
+    loading = loading_methods(cls)
+    return [
+        (base, name)
+        for base, name, member in members
+        if type(member) is not FunctionType or member in loading or _is_own(base.__module__)
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def loading_methods(cls: type) -> list[FunctionType]:
+    """The methods that the loader calls, and those that these name in turn."""
+    methods = [
+        (name, function)
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if name in _ENTRY_POINTS or not name.endswith("__")
+        if type(function := _function_of(member)) is FunctionType
+    ]
+    run = set(_ENTRY_POINTS)
+    while named := {n for name, f in methods if name in run for n in _names(f.__code__)} - run:
         run |= named
-    return [(base, name) for base, name, f in members if name in run or type(f) is not FunctionType]
+    return [function for name, function in methods if name in run]
 
 
 def _function_of(member: Any) -> Any:

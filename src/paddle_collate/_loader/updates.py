@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +15,16 @@ from .._compat.paddle import paddle
 from .._rng import derive
 from .datasets import epoch_of
 from .randomness import GlobalStates, seed_globals, sparing_globals
-from .reachable import attributes_of, reachable, slots_of
+from .reachable import attributes_of, loading_methods, reachable, slots_of
 
-_PLAIN = (int, float, complex, str, bytes, np.number, np.bool_)
+_PLAIN = (int, float, complex, str, bytes, np.number, np.bool_, type(None))
 _ABSENT = object()
+
+
+class _Other(NamedTuple):
+    """Stands for a value that is not sent to copies."""
+
+    identity: int
 
 
 class SetEpoch(NamedTuple):
@@ -58,8 +67,16 @@ class DatasetParts:
         ]
 
     def values(self) -> list[dict[str, object]]:
+        """Each part's attributes, but for those that loading assigns.
+
+        Those are a copy's own, such as which chunk it has in its cache.
+        """
         return [
-            {name: value for name, value in _assigned(part).items() if _is_plain(value)}
+            {
+                name: value if _is_plain(value) else _Other(id(value))
+                for name, value in {**slots_of(part), **attributes_of(part)}.items()
+                if name not in _assigned_by_loading(part.__class__)
+            }
             for part in self.nested
         ]
 
@@ -102,12 +119,22 @@ class Original:
         updates = Updates(
             None if call is self._call else call,
             {nth: new for nth, (old, new) in now if new is not None and new != old},
-            self._parts.changed_since(self._values),
+            self._plain_changes(),
         )
         if not any(updates):
             return None
         self._remember(call)
         return updates
+
+    def _plain_changes(self) -> dict[int, dict[str, object]]:
+        """None counts only in place of a plain value: a file that is closed stays open there."""
+        changes: dict[int, dict[str, object]] = {}
+        for nth, values in self._parts.changed_since(self._values).items():
+            for name, value in values.items():
+                replaced = self._values[nth].get(name) if value is None else value
+                if not isinstance(replaced, _Other):
+                    changes.setdefault(nth, {})[name] = value
+        return changes
 
     def _remember(self, call: SetEpoch | None) -> None:
         self._call, self._epochs, self._values = call, self._read_epochs(), self._parts.values()
@@ -128,12 +155,22 @@ def _nested(dataset: Any) -> list[Any]:
     return [*parts.values(), dataset]
 
 
-def _assigned(part: object) -> dict[str, object]:
-    return {**slots_of(part), **attributes_of(part)}
+@functools.lru_cache(maxsize=1024)
+def _assigned_by_loading(cls: type) -> set[str]:
+    names: set[str] = set()
+    for method in loading_methods(cls):
+        own = method.__code__.co_varnames[:1]
+        for before, step in pairwise(dis.get_instructions(method)):
+            if step.opname == "STORE_ATTR":
+                # Python 3.13 may load two variables in one step.
+                owner = before.argval[-1] if before.argval.__class__ is tuple else before.argval
+                if "LOAD_FAST" not in before.opname or owner in own:
+                    names.add(step.argval)
+    return names
 
 
 def _is_plain(value: Any) -> bool:
-    """A number, a string, or a short tuple of them such as an image's size."""
+    """A number, a string, None, or a short tuple of them such as an image's size."""
     if value.__class__ is tuple:
         return len(value) <= 16 and all(map(_is_plain, value))
     return issubclass(value.__class__, _PLAIN)

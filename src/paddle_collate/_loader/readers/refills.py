@@ -7,8 +7,9 @@ Where the sharing was meant, a copy does less harm than an error would.
 from __future__ import annotations
 
 import copy
+import functools
 import math
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from itertools import islice
 from typing import Any
 
@@ -28,6 +29,7 @@ _SMALL_VALUES = 1 << 16
 # A larger array may be the whole dataset. It is compared by an excerpt, and never copied.
 _MAX_VALUES = 1 << 23
 _MAX_PARTS = 512
+_MAX_FIELDS = 16
 _MAX_DEPTH = 8
 _ADVICE = "Make a new one for each sample, or return a copy."
 
@@ -46,6 +48,9 @@ class RefillGuard:
         self._refilled: dict[int, object] = {}
         self._pointed_to: dict[int, object] = {}
         self.is_copying = False
+        # An array that two later samples shared, and for how many more batches it is watched.
+        self._suspect: Any = None
+        self._suspect_batches = 0
 
     @property
     def is_watching(self) -> bool:
@@ -54,7 +59,7 @@ class RefillGuard:
     def read(self, read: Callable[[int], list[Any]], count: int) -> list[Any]:
         """`read(count)`, in pieces. A piece may be short, or empty."""
         if count < 2 or not (self.is_watching or self.is_copying):
-            return read(count)
+            return self.read_whole(functools.partial(read, count))
         samples: list[Any] = []
         first: _Remembered | None = None
         for left in range(count, 0, -1):
@@ -70,7 +75,44 @@ class RefillGuard:
                 samples.append(self._detached(sample) if self.is_copying else sample)
         if first and first.changed_arrays():
             raise _refilled_too_late()
+        self._look_for_suspect(samples)
         return samples
+
+    def read_whole(self, read: Callable[[], list[Any]]) -> list[Any]:
+        """`read()`. Raises for refilling that has begun after the samples that were watched."""
+        if not self._suspect_batches:
+            samples = read()
+        else:
+            self._suspect_batches -= 1
+            suspect = self._suspect
+            before = _excerpt(suspect, _SMALL_VALUES).tobytes()
+            samples = read()
+            if _excerpt(suspect, _SMALL_VALUES).tobytes() != before:
+                holders = (_overlaps(suspect, _parts(sample)) for sample in samples)
+                if sum(holders) > 1:
+                    raise _refilled_too_late()
+        self._look_for_suspect(samples)
+        return samples
+
+    def _look_for_suspect(self, samples: list[Any]) -> None:
+        """It runs for every batch, so it looks at just the top of the last two samples."""
+        if len(samples) < 2 or self.is_copying:
+            return
+        first, second = samples[-2:]
+        cls = first.__class__
+        pairs: Iterable[tuple[Any, Any]] = ((first, second),)
+        if (
+            cls is second.__class__
+            and (cls is dict or cls is list or is_tuple(cls))
+            and len(first) <= _MAX_FIELDS
+        ):
+            pairs = zip(first.values(), second.values()) if cls is dict else zip(first, second)
+        for own, other in pairs:
+            if own.__class__ is np.ndarray is other.__class__ and own is not self._suspect:
+                is_view = own.base is not None and own.base is other.base
+                if own is other or (is_view and np.may_share_memory(own, other)):
+                    self._suspect, self._suspect_batches = own, _COMPARED
+                    return
 
     def _has_refilled(self, first: _Remembered, sample: Any) -> bool:
         self._compared += 1
@@ -162,8 +204,8 @@ class _Remembered:
 
 def _refilled_too_late() -> RuntimeError:
     return RuntimeError(
-        "the dataset refills an array that it gave in an earlier sample, so the batch would hold "
-        f"wrong values. {_ADVICE}"
+        "the dataset refills an array that it gave in an earlier sample, so this batch and earlier "
+        f"ones may hold wrong values. {_ADVICE}"
     )
 
 
@@ -232,9 +274,9 @@ def _size(part: Any) -> int:
     return math.prod(part.shape) if _is_array(part) else len(_entries(part))
 
 
-def _excerpt(array: Any) -> Any:
+def _excerpt(array: Any, most: int = _MAX_VALUES) -> Any:
     size = _size(array)
-    return array if size <= _MAX_VALUES else values_of(array).flat[:: size // _SMALL_VALUES | 1]
+    return array if size <= most else values_of(array).flat[:: size // _SMALL_VALUES | 1]
 
 
 def _key(part: Any) -> Hashable:

@@ -18,8 +18,8 @@ from .handle import pickled_state, same_pickled
 _STATES_COMPARED = 4
 _DIFFERENT = (
     "cannot resume exactly: the stream gives other samples than when the state was saved. Set its "
-    "epoch as it was, and pass seed= if it draws from the global generators. If the samples only "
-    "carry random noise, call load_state_dict(state, verify=False)."
+    "epoch as it was. If it draws from the global generators, pass seed=, and in a thread use "
+    "rng(). If the samples only carry random noise, call load_state_dict(state, verify=False)."
 )
 _NO_COPY = (
     " The stream's own state did not lead to them, and copy.deepcopy could not copy it for a "
