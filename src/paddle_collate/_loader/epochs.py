@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -110,9 +109,10 @@ class Epochs:
             plan = source.begin(NextEpoch(number, self._set == number, previous, latest), restored)
             self._restored, self._restored_bad_samples = plan.again, BadSamples()
         self._seen, self._abandoned = samplers.read(), None
+        bad_samples = self._restored_bad_samples
         progress = Progress(
             plan.position,
-            copy.deepcopy(self._restored_bad_samples),
+            BadSamples(bad_samples.count, set(bad_samples.keys)),
             began=next(self._clock),
             is_live=True,
             restored=self._restored and self._restored.position,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sized
+import functools
+from collections.abc import Callable, Iterator, Sized
+from typing import Any
 
 from ..checkpoint import Settings
 from ..datasets import has_length
@@ -14,6 +16,9 @@ from ..source import NextEpoch, Plan, Restored, with_key
 from . import drawing
 from .resuming import SavedOrder
 from .samplers import SamplerKind, Samplers
+
+_new_position: Callable[[tuple[Any, ...]], Position]
+_new_position = functools.partial(vars(tuple)["__new__"], Position)  # half the time of a call
 
 
 class IndexedSource:
@@ -53,7 +58,7 @@ class IndexedSource:
         return self._plan(restored.position, restored.order.tasks())
 
     def advance(self, position: Position, task: Task, outcome: Outcome) -> Position:
-        return Position(position.start, task.number + 1, task.checksum)
+        return _new_position((position.start, task.number + 1, task.checksum, (), 0, False))
 
     def has_more(self, position: Position) -> bool:
         return position.batches != self._samplers.length()

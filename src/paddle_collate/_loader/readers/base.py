@@ -79,7 +79,7 @@ class Reader:
         outer = loading.randomness, destination.place  # a dataset may use a loader of its own
         destination.place = self._place
         try:
-            if self._runs_user_code:
+            if self._seeding.is_guarding and self._runs_user_code:
                 return self._seeding.guarded(functools.partial(self._load, task))
             return self._load(task)
         finally:

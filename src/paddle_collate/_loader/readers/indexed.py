@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -61,7 +60,7 @@ class IndexedReader(Reader):
         guard = self._refills
         # The same index twice may rightly give the same object, whatever is assigned in it.
         if not (guard.is_copying or (guard.is_watching and not _first_recurs(indices))):
-            return guard.read_whole(functools.partial(read, keys))
+            return guard.read_whole(read, keys)
         rest = iter(keys)
         return guard.read(lambda count: read(islice(rest, count)), len(keys))
 
@@ -83,11 +82,11 @@ class IndexedReader(Reader):
             return None
         indices = task.indices
         if not self._checks_together:
-            return self._refills.read_whole(functools.partial(self._get_items, indices))
+            return self._refills.read_whole(self._get_items, indices)
         samples = self._get_items(indices)
         if len(samples) < 2 or _first_recurs(indices):
             return samples
-        if any(shares_parts(samples[0], other) for other in samples[1:5]):
+        if shares_parts(samples[0], samples[1:5]):
             # Only reading them apart tells a constant from a buffer that is refilled.
             self._read_guarded(self._read, indices, indices)
             self._seeding.seed_batch(task.number)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,42 +18,44 @@ from ..._kinds import kind_of
 from ..._memory import is_only_view
 from ..._paddle import is_sparse
 
-
-class _Collated(NamedTuple):
-    batch: Any
-    keeps: bool  # whether the function may have kept some of its memory
+# A batch, and whether the function that made it may have kept some of its memory.
+_Collated: TypeAlias = tuple[Any, bool]
+_POLL_SECONDS = 0.001
 
 
 class CollateTurns:
     """Lets threads collate at once, unless the function keeps memory that it returns.
 
     The first call runs alone. If any call returns memory that something else reaches, all later
-    ones run alone. Such a call that overlapped another is made again.
+    ones run alone, and a call that did not is made again.
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._running = self._begun = 0
+        self._alone = threading.Lock()
+        self._together: list[None] = []  # an entry for each call that runs without the lock
         self._keeps: bool | None = None  # None until the first call has returned
 
-    def run(self, collate: Callable[[], _Collated]) -> _Collated:
-        with self._changed:
-            self._changed.wait_for(lambda: self._keeps is False or not self._running)
-            began_alone = not self._running
-            self._running += 1
-            self._begun = number = self._begun + 1
-        keeps: bool | None = None
+    def _may_overlap(self) -> bool:
+        return self._keeps is False
+
+    def run(self, collate: Callable[[Any], _Collated], samples: Any) -> Any:
+        self._together.append(None)
         try:
-            result = collate()
-            keeps = result.keeps
+            if self._may_overlap():
+                batch, keeps = collate(samples)
+                if not keeps:
+                    return batch
+                self._keeps = True
         finally:
-            with self._changed:
-                self._running -= 1
-                was_alone = began_alone and self._begun == number
-                if keeps is not None:
-                    self._keeps = self._keeps or keeps
-                self._changed.notify_all()
-        return result if was_alone or not keeps else self.run(collate)
+            self._together.pop()
+        with self._alone:
+            if not self._may_overlap():
+                while self._together:
+                    time.sleep(_POLL_SECONDS)
+                batch, keeps = collate(samples)
+                self._keeps = self._keeps or keeps
+                return batch
+        return self.run(collate, samples)
 
 
 def owning(collate: Callable[[Any], Any], turns: CollateTurns | None) -> Callable[[Any], Any]:
@@ -63,17 +67,13 @@ def owning(collate: Callable[[Any], Any], turns: CollateTurns | None) -> Callabl
 
     def collate_owned(samples: Any) -> Any:
         box = [collate(samples)]
-        return box[0] if _is_new(box) else _owned(box, None).batch
+        return box[0] if _is_new(box) else _owned(box, None)[0]
 
-    def collate_in_turn(samples: Any) -> Any:
-        def once() -> _Collated:
-            box = [collate(samples[:] if samples.__class__ is list else samples)]
-            return _Collated(box[0], False) if _is_new(box) else _owned(box, samples)
+    def collate_in_turn(samples: Any) -> _Collated:
+        box = [collate(samples[:] if samples.__class__ is list else samples)]
+        return (box[0], False) if _is_new(box) else _owned(box, samples)
 
-        assert turns
-        return turns.run(once).batch
-
-    return collate_in_turn if turns else collate_owned
+    return functools.partial(turns.run, collate_in_turn) if turns else collate_owned
 
 
 def _owned(box: list[Any], samples: Any) -> _Collated:
@@ -84,12 +84,12 @@ def _owned(box: list[Any], samples: Any) -> _Collated:
     counts = list(map(sys.getrefcount, leaves))  # the batch's, the list's and the argument
     shared = {id(leaf): leaf for leaf, count in zip(leaves, counts) if _is_shared(leaf, count)}
     if not shared:
-        return _Collated(batch, False)
+        return batch, False
     batch = map_leaves(batch, lambda leaf: copy_of(leaf) if id(leaf) in shared else leaf)
     given: list[Any] = []
     with contextlib.suppress(CollateError):  # samples may contain themselves
         map_leaves(samples, _noting(given))
-    return _Collated(batch, not _memory_of(shared.values()) <= _memory_of(given))
+    return batch, not _memory_of(shared.values()) <= _memory_of(given)
 
 
 def _noting(leaves: list[Any]) -> Callable[[Any], Any]:

@@ -7,11 +7,10 @@ Where the sharing was meant, a copy does less harm than an error would.
 from __future__ import annotations
 
 import copy
-import functools
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from ..._paddle import is_sparse
 from ..reachable import attributes_of
 from .ownership import copy_of
 
+_T = TypeVar("_T")
 # This many samples are compared with the first, which finds a ring of as many buffers. Samples
 # that share something small are watched for longer, since the first ones may be equal.
 _COMPARED, _COMPARED_IF_SHARING = 4, 64
@@ -30,6 +30,7 @@ _SMALL_VALUES = 1 << 16
 _MAX_VALUES = 1 << 23
 _MAX_PARTS = 512
 _MAX_FIELDS = 16
+_ROWS: Any = (tuple, list)
 _MAX_DEPTH = 8
 _ADVICE = "Make a new one for each sample, or return a copy."
 
@@ -47,19 +48,15 @@ class RefillGuard:
         # By id, the containers that are refilled and the objects that are only pointed to.
         self._refilled: dict[int, object] = {}
         self._pointed_to: dict[int, object] = {}
-        self.is_copying = False
+        self.is_watching, self.is_copying = True, False
         # An array that two later samples shared, and for how many more batches it is watched.
         self._suspect: Any = None
         self._suspect_batches = 0
 
-    @property
-    def is_watching(self) -> bool:
-        return not self.is_copying and self._compared < self._limit
-
     def read(self, read: Callable[[int], list[Any]], count: int) -> list[Any]:
         """`read(count)`, in pieces. A piece may be short, or empty."""
         if count < 2 or not (self.is_watching or self.is_copying):
-            return self.read_whole(functools.partial(read, count))
+            return self.read_whole(read, count)
         samples: list[Any] = []
         first: _Remembered | None = None
         for left in range(count, 0, -1):
@@ -78,15 +75,15 @@ class RefillGuard:
         self._look_for_suspect(samples)
         return samples
 
-    def read_whole(self, read: Callable[[], list[Any]]) -> list[Any]:
-        """`read()`. Raises for refilling that has begun after the samples that were watched."""
+    def read_whole(self, read: Callable[[_T], list[Any]], keys: _T) -> list[Any]:
+        """`read(keys)`. Raises for refilling that has begun after the samples that were watched."""
         if not self._suspect_batches:
-            samples = read()
+            samples = read(keys)
         else:
             self._suspect_batches -= 1
             suspect = self._suspect
             before = _excerpt(suspect, _SMALL_VALUES).tobytes()
-            samples = read()
+            samples = read(keys)
             if _excerpt(suspect, _SMALL_VALUES).tobytes() != before:
                 holders = (_overlaps(suspect, _parts(sample)) for sample in samples)
                 if sum(holders) > 1:
@@ -98,19 +95,17 @@ class RefillGuard:
         """It runs for every batch, so it looks at just the top of the last two samples."""
         if len(samples) < 2 or self.is_copying:
             return
-        first, second = samples[-2:]
-        cls = first.__class__
-        pairs: Iterable[tuple[Any, Any]] = ((first, second),)
-        if (
-            cls is second.__class__
-            and (cls is dict or cls is list or is_tuple(cls))
-            and len(first) <= _MAX_FIELDS
-        ):
-            pairs = zip(first.values(), second.values()) if cls is dict else zip(first, second)
-        for own, other in pairs:
+        first, second = samples[-2], samples[-1]
+        if first.__class__ is dict is second.__class__:
+            first, second = first.values(), second.values()
+        elif not (first.__class__ is second.__class__ and isinstance(first, _ROWS)):
+            first, second = (first,), (second,)
+        for own, other in zip(first, second) if len(first) <= _MAX_FIELDS else ():
             if own.__class__ is np.ndarray is other.__class__ and own is not self._suspect:
-                is_view = own.base is not None and own.base is other.base
-                if own is other or (is_view and np.may_share_memory(own, other)):
+                base = own.base
+                if own is other or (
+                    base is other.base is not None and np.may_share_memory(own, other)
+                ):
                     self._suspect, self._suspect_batches = own, _COMPARED
                     return
 
@@ -119,6 +114,7 @@ class RefillGuard:
         shared, pointed_to = first.shared_with(sample)
         if shared and sum(map(_size, shared)) <= _SMALL_VALUES:
             self._limit = _COMPARED_IF_SHARING
+        self.is_watching = self._compared < self._limit
         if not (changed := list(filter(first.has_changed, shared))):
             return False
         if max(map(_size, changed)) > _MAX_VALUES:
@@ -129,7 +125,7 @@ class RefillGuard:
                 f"would overwrite each other's. {_ADVICE} Or pass worker_type='process'."
             )
         self._refilled = {id(part): part for part in shared if not first.is_vocabulary(part)}
-        self._pointed_to, self.is_copying = pointed_to, True
+        self._pointed_to, self.is_watching, self.is_copying = pointed_to, False, True
         return True
 
     def _detached(self, value: Any, earlier: _Remembered | None = None, depth: int = 0) -> Any:
@@ -148,24 +144,34 @@ class RefillGuard:
         return _rebuilt(value, own)
 
 
-def shares_parts(first: Any, second: Any) -> bool:
-    """Whether refilling one of the samples could change the other."""
-    return bool(_shared(first, second)[0])
+def shares_parts(first: Any, others: list[Any]) -> bool:
+    """Whether refilling one of the other samples could change the first."""
+    remembered = _Remembered(first)
+    return any(remembered.shared_with(other)[0] for other in others)
 
 
 class _Remembered:
     """A sample, and what each of its arrays and containers held when it was read."""
 
     def __init__(self, sample: Any) -> None:
-        self._sample = sample
+        self._sample, self._parts = sample, _parts(sample)
+        self._objects = {id(part): part for part in self._parts[1:] if _is_object(part)}
         self._before = {
             _key(part): copy_of(_excerpt(part)) if _is_array(part) else _entries(part)
-            for part in _parts(sample)
+            for part in self._parts
         }
 
     def shared_with(self, sample: Any) -> tuple[list[Any], dict[int, object]]:
-        shared, pointed_to = _shared(self._sample, sample)
-        return [part for part in shared if _key(part) in self._before], pointed_to
+        """The parts that `sample` has too, and apart from them the objects in both, by id."""
+        theirs = _parts(sample)
+        ids = set(map(id, theirs))
+        objects = {key: part for key, part in self._objects.items() if key in ids}
+        return [p for p in self._outside(objects) if id(p) in ids or _overlaps(p, theirs)], objects
+
+    def _outside(self, objects: Collection[int]) -> list[Any]:
+        if not objects:
+            return self._parts
+        return [part for part in _parts(self._sample, objects) if _key(part) in self._before]
 
     def has_changed(self, part: Any) -> bool:
         before = self._before[_key(part)]
@@ -188,9 +194,7 @@ class _Remembered:
 
     def changed_arrays(self) -> list[Any]:
         """But for those inside objects, which may be shared on purpose."""
-        objects = {id(part) for part in _parts(self._sample)[1:] if _is_object(part)}
-        arrays = filter(_is_array, _parts(self._sample, objects))
-        return [part for part in arrays if _key(part) in self._before and self.has_changed(part)]
+        return [p for p in self._outside(self._objects) if _is_array(p) and self.has_changed(p)]
 
     def array(self, array: Any) -> Any:
         if _key(array) not in self._before and _overlaps(array, self.changed_arrays()):
@@ -207,14 +211,6 @@ def _refilled_too_late() -> RuntimeError:
         "the dataset refills an array that it gave in an earlier sample, so this batch and earlier "
         f"ones may hold wrong values. {_ADVICE}"
     )
-
-
-def _shared(first: Any, second: Any) -> tuple[list[Any], dict[int, object]]:
-    """The parts of `first` that `second` has too, and apart from them the objects in both."""
-    theirs = _parts(second)
-    ids = set(map(id, theirs))
-    objects = {id(p): p for p in _parts(first)[1:] if id(p) in ids and _is_object(p)}
-    return [p for p in _parts(first, objects) if id(p) in ids or _overlaps(p, theirs)], objects
 
 
 def _parts(sample: Any, skipped: Collection[int] = ()) -> list[Any]:
@@ -282,7 +278,7 @@ def _excerpt(array: Any, most: int = _MAX_VALUES) -> Any:
 def _key(part: Any) -> Hashable:
     """The same for two views of the same bytes."""
     if kind_of(part) == "array":
-        return part.ctypes.data, part.shape, part.strides, part.dtype
+        return part.__array_interface__["data"][0], part.shape, part.strides, part.dtype
     return id(part)
 
 

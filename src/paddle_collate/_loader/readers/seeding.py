@@ -35,6 +35,7 @@ class Seeding:
         # Whether the generators are the user's, and must be left as they were.
         self._borrows = job.seeded and context.runs is Runs.INLINE
         self._is_active = self._borrows or in_process
+        self._derives_rng = job.seeded or context.runs is not Runs.INLINE
         may_split = job.seeded and job.several_readers and self._is_active
         self._spares_stream = may_split and job.reseed is False
         self._watches_stream = may_split and job.reseed is None
@@ -53,6 +54,7 @@ class Seeding:
         held = held_by(owners.values(), spared=job.dataset if job.stream else None)
         self._held = Reseeder(held if job.reseed else [])
         self._watch = DrawWatch(dict(zip(owners, held))) if any(held) and not job.reseed else None
+        self.is_guarding = self._borrows or self._watch is not None
 
     def begin(self, assignment: Assignment) -> None:
         self._key = assignment.key, assignment.rank
@@ -88,12 +90,11 @@ class Seeding:
 
     def seed_batch(self, *batch: int) -> None:
         parts = self._batch = (*self._key, *batch)
-        loading.randomness = (
-            parts if self._job.seeded or self._context.runs is not Runs.INLINE else ()
-        )
+        loading.randomness = parts if self._derives_rng else ()
         if self.per_batch:
             seed_globals(seed := derive(*parts))
-            self._held.seed(seed)
+            if self._job.reseed:
+                self._held.seed(seed)
 
     def has_drawn_since(self, seeded: GlobalStates) -> bool:
         """Whether any numbers of this batch's own seeds have been used."""
