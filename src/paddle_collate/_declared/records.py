@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -11,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._containers import Fields, build_record, field_names, is_tuple, parts_of, rebuild
+from .._containers import Fields, build_record, field_names, is_tuple, maker_of, parts_of, rebuild
 from .._default.collate import (
     TypeRules,
     as_dicts,
@@ -41,7 +42,6 @@ from .slots import ABSENT, Slot
 from .sources import FilledSlot
 
 _ADDED = Added()
-_new_tuple: Any = vars(tuple)["__new__"]  # what a NamedTuple's _make calls, from Python
 
 
 @dataclass
@@ -120,7 +120,7 @@ class Record(Field):
             columns = dict.fromkeys(field_names(self.cls), repeat(None)) | columns
         rows = zip(*columns.values())
         if self.form == "class" and is_tuple(self.cls):
-            return list(map(_new_tuple, repeat(self.cls), rows))
+            return list(map(maker_of(self.cls), rows))
         samples = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
         return samples if self.form == "dict" else [build_record(self.cls, s) for s in samples]
 
@@ -147,7 +147,8 @@ class Undeclared(Field):
         else:
             dicts = _same_containers(samples)
             done = self.ruled.collate_slots(dicts, layouts)
-            dicts = self._with_filled(dicts)
+            if self._filled:
+                dicts = [sample | self._filled for sample in dicts]
             fields = collate_dicts(dicts, self.types, self.depth, done)
         for name, value in fields.items():
             if value.__class__ is not np.ndarray and name not in done:
@@ -163,10 +164,11 @@ class Undeclared(Field):
             fields.update(done)
         return like_samples(samples, fields)
 
-    def _with_filled(self, dicts: Sequence[dict[Any, Any]]) -> Sequence[dict[Any, Any]]:
-        """A field with `Fill` may be absent, although all samples need the same keys otherwise."""
-        keys = [s.key for s in self.ruled.slots if isinstance(s, FilledSlot) and s.key == s.name]
-        return [sample | dict.fromkeys(keys) for sample in dicts] if keys else dicts
+    @functools.cached_property
+    def _filled(self) -> dict[Any, None]:
+        """The keys with `Fill`. They may be absent, although all samples need the same others."""
+        slots = self.ruled.slots
+        return {s.key: None for s in slots if isinstance(s, FilledSlot) and s.key == s.name}
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         kind = kind_of(value)

@@ -60,6 +60,9 @@ class Padder:
     depth: int = 0  # how many lists lie between the user's sample and what this pads
     _fills: dict[DType, Array] = field(default_factory=dict[DType, Array])
 
+    def __post_init__(self) -> None:
+        self.joining = Joining(True, self.axes, self.value)
+
     def pad(
         self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
@@ -87,10 +90,6 @@ class Padder:
         if dtype is None and only_lists and not any(samples):
             dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
         return self._pad_anything(samples, dtype, floors)
-
-    @functools.cached_property
-    def joining(self) -> Joining:
-        return Joining(True, self.axes, self.value)
 
     @property
     def takes_rows(self) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import count, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._containers import maker_of
 from .._errors import brief
 from .position import Origin, ReaderPosition, Sharding, Snapshot
 from .updates import SetEpoch, Updates
@@ -118,6 +120,12 @@ class Task(NamedTuple):
 
     def __str__(self) -> str:
         return name_indices(self.indices) if self.indices else f"batch {self.number} of the epoch"
+
+
+def tasks_of(batches: Iterable[Sequence[Any]]) -> Iterator[Task]:
+    """A numbered task for each batch of indices, without a call of Python's for any."""
+    defaults = map(repeat, Task(0)[2:])
+    return map(maker_of(Task), zip(count(), batches, *defaults))
 
 
 class Step(NamedTuple):

@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
+from itertools import repeat
 from typing import Any
+
+import numpy as np
 
 from ..._containers import parts_of
 from ..._kinds import kind_of
@@ -25,18 +28,25 @@ def size_of(batch: object) -> int:
         if id(part) in seen:
             continue
         seen.add(id(part))
+        if part.__class__ is np.ndarray and not part.dtype.hasobject:
+            size += part.nbytes * count
+            continue
         own, inner = _measure(part)
         if own is None or len(parts) > _MAX_PARTS:
             return _TOO_LARGE
         size += own * count
-        measured = inner[:: len(inner) // _MEASURED_ENTRIES or 1]
-        parts += ((entry, count * len(inner) / len(measured)) for entry in measured)
+        if inner:
+            measured = inner[:: len(inner) // _MEASURED_ENTRIES or 1]
+            parts += zip(measured, repeat(count * len(inner) / len(measured)))
     return int(size)
 
 
 def _measure(part: Any) -> tuple[int | None, list[Any]]:
     """Its own bytes, if they can be told, and the objects that it holds."""
-    cls, kind = part.__class__, kind_of(part)
+    cls = part.__class__
+    if cls is dict or cls is tuple or cls is list:
+        return sys.getsizeof(part), list(part.values() if cls is dict else part)
+    kind = kind_of(part)
     if kind == "tensor":
         return math.prod(part.shape) * part.element_size(), []
     if hasattr(cls, "nbytes"):

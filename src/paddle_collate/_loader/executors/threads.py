@@ -131,6 +131,8 @@ class Threads:
 
     def completed(self, seconds: float) -> list[Ticket]:
         done = self._done
+        if not seconds and done.empty():  # which is quicker than an exception
+            return []
         try:
             first = done.get(timeout=seconds)
         except queue.Empty:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._rng import derive
 from ..checksums import of_indices
-from ..messages import Task
+from ..messages import Task, tasks_of
 from ..notes import noted
 from ..position import Order, Position, PriorEpoch, Start
 from ..randomness import GlobalStates, PrivateGlobals, numpy_state, seed_globals, sparing_globals
@@ -64,13 +64,13 @@ def draw(samplers: Samplers, start: Start, saved: GlobalStates) -> Iterator[Task
 def _sliced(samplers: Samplers, seed: int | None, saved: GlobalStates) -> Iterator[Task]:
     """What the stock sampler yields, without a Python step per index."""
     if not samplers.shuffled:
-        return map(Task, count(), samplers.slices())
+        return tasks_of(samplers.slices())
     saved.restore()
     # RandomState, because NumPy promises to keep its stream.
     generator: Any = np.random if seed is None else np.random.RandomState(seed >> 21)
     # A slice of this gives Python's ints, and is an array at no cost.
     order = array.array("q", generator.permutation(len(samplers.both[1])).astype("q").tobytes())
-    return map(Task, count(), (order[part.start : part.stop] for part in samplers.slices()))
+    return tasks_of(order[part.start : part.stop] for part in samplers.slices())
 
 
 def _with_nearby(tasks: Iterator[Task]) -> Iterator[Task]:

@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sized
 from enum import Enum
+from itertools import chain
 from typing import Any, Protocol
 
 from ..._compat.paddle import accumulation_steps, paddle
@@ -146,7 +147,7 @@ class Samplers:
         outer, inner = self.both
         length, size = len(inner), outer.batch_size * accumulation_steps(outer)
         end = length - length % size if outer.drop_last else length
-        return (range(start, min(start + size, end)) for start in range(0, end, size))
+        return map(range, range(0, end, size), chain(range(size, end, size), [end]))
 
     def save(self, set_to: int | None) -> tuple[SamplerState, ...]:
         return tuple(

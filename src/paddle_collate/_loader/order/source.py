@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Sized
-from typing import Any
+from collections.abc import Iterator, Sized
 
+from ..._containers import maker_of
 from ..checkpoint import Settings
 from ..datasets import has_length
 from ..messages import Assignment, Outcome, Task
@@ -17,8 +16,7 @@ from . import drawing
 from .resuming import SavedOrder
 from .samplers import SamplerKind, Samplers
 
-_new_position: Callable[[tuple[Any, ...]], Position]
-_new_position = functools.partial(vars(tuple)["__new__"], Position)  # half the time of a call
+_new_position = maker_of(Position)
 
 
 class IndexedSource:

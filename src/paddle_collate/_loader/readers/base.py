@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..._compat.paddle import set_worker_info
+from ..._containers import maker_of
 from ..._devices import Place, destination
 from ..._errors import CollateError, NothingLeftError, locate
 from ..._rng import loading
@@ -17,6 +18,7 @@ from .ownership import CollateTurns, owning
 from .seeding import Seeding
 
 _IN_A_THREAD = ", with worker_type='thread', under which get_worker_info() is None"
+_new_outcome = maker_of(Outcome)
 
 
 class WorkerInfo:
@@ -126,7 +128,9 @@ class Reader:
         """`name` says which samples these are."""
         job = self._job
         try:
-            batch = self._collate_fn(samples[:] if job.batched else samples[0])
+            # The user's function may change the list, by which an error's index is found.
+            given = samples if job.collates_alone else samples[:]
+            batch = self._collate_fn(given if job.batched else samples[0])
         except NothingLeftError:
             return Outcome(empty=True, vanished=True)
         except USER_ERRORS as error:
@@ -138,4 +142,4 @@ class Reader:
         if job.drops_none and indices is not None:
             kept = [index for index, sample in zip(indices, samples) if sample is not None]
             return Outcome(batch, indices=kept)
-        return Outcome(batch)
+        return _new_outcome((batch, False, None, None, (), False))

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..._containers import is_tuple, parts_of
+from ..._containers import is_tuple, maker_of, parts_of
 from ..._kernels.operands import values_of
 from ..._kinds import classes_of, kind_of
 from ..._paddle import is_sparse
@@ -255,7 +255,7 @@ def _entries(container: Any) -> dict[Any, Any]:
 def _rebuilt(like: Any, entries: dict[Any, Any]) -> Any:
     cls = like.__class__
     if is_tuple(cls):
-        return vars(tuple)["__new__"](cls, entries.values())  # a named tuple's takes them apart
+        return maker_of(cls)(entries.values())
     result = copy.copy(like)
     if issubclass(cls, (list, bytearray)):
         result[:] = entries.values()

@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from ...._containers import maker_of
 from ...._devices import Place, destination
 from ...._memory import Array
 from ...messages import Assignment, Job, Outcome, Runs, WorkerContext
@@ -26,6 +27,7 @@ from .failures import Failure
 from .worker import Worker
 
 _IDLE_EXIT_SECONDS = 5.0
+_new_outcome = maker_of(Outcome)
 
 
 class Processes:
@@ -111,7 +113,7 @@ def _unpack(received: list[Any], place: Place) -> Outcome:
         destination.place = outer
     if isinstance(outcome, Failure):
         raise outcome.exception()
-    return Outcome(*outcome)
+    return _new_outcome(outcome)
 
 
 def _waiter(workers: list[Worker]) -> Callable[[float], tuple[list[Worker], list[Worker]]]:

@@ -19,6 +19,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ...._containers import maker_of
 from ...._memory import LARGE, Array, Block, Pool
 from ...._pickling import dumps
 from ...messages import Assignment, Task
@@ -56,6 +57,9 @@ class Parcel(NamedTuple):
     forgotten: list[int]
 
 
+_new_task, _new_parcel = maker_of(Task), maker_of(Parcel)
+
+
 class Returns(NamedTuple):
     """The blocks that the worker may use again, and those that it must never use again."""
 
@@ -74,7 +78,7 @@ class Request(NamedTuple):
     @classmethod
     def unpack(cls, data: bytes) -> Request:
         work, returns = pickle.loads(data)
-        work = work if isinstance(work, Assignment) else Task(*work)
+        work = work if isinstance(work, Assignment) else _new_task(work)
         return cls(work, returns and Returns(*returns))
 
 
@@ -184,12 +188,12 @@ class Sender:
         for span in (payload, *buffers):
             if isinstance(span, Span):
                 self._lent[span.block] = self._held[span.block]
-        parcel = Parcel(payload, buffers, {}, [])
+        parcel: tuple[object, ...] = (payload, buffers, {}, [])  # the fields of a `Parcel`
         if pool := self._pool:
-            parcel = Parcel(payload, buffers, pool.created, pool.forgotten)
+            parcel = (payload, buffers, pool.created, pool.forgotten)
             pool.created, pool.forgotten = {}, []
         self._held, self._taken = {}, {}
-        self._pipe.send_bytes(pickle.dumps(tuple(parcel), 5))
+        self._pipe.send_bytes(pickle.dumps(parcel, 5))
 
     def _unshared(self, span: Span) -> Span | bytearray:
         """If the collate function kept the array, it may write to it again: send a copy."""
@@ -215,9 +219,12 @@ class Receiver:
 
     def receive(self) -> list[Array | bytearray]:
         """The next outcome's pickle, and then its buffers."""
-        parcel = Parcel(*pickle.loads(self._pipe.recv_bytes()))
+        parcel = _new_parcel(pickle.loads(self._pipe.recv_bytes()))
         for number, size in parcel.created.items():
             self._map(number, size)
+        if not (parcel.buffers or parcel.forgotten or isinstance(parcel.pickled, Span)):
+            self._recent.append([])  # a small batch, which has come whole through the pipe
+            return [parcel.pickled]
         spans = [parcel.pickled, *parcel.buffers]
         received = list(map(self._open, spans))
         self._recent.append([span.block for span in spans if isinstance(span, Span)])
