@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from typing_extensions import Never
 
-from ._types import Dataclass, Kept, Numeric
+from ._types import Dataclass, Kept, NumberEnum, Numeric
 
 _ScalarT = TypeVar("_ScalarT", bound=np.generic)
 _NumberT = TypeVar("_NumberT", bound=np.number[Any] | np.bool_ | np.datetime64)
@@ -51,6 +51,8 @@ def default_collate_fn(batch: Sequence[complex]) -> NDArray[np.complex128]: ...
 def default_collate_fn(batch: Sequence[_KeptT]) -> list[_KeptT]: ...
 @overload
 def default_collate_fn(batch: Sequence[None]) -> None: ...
+@overload
+def default_collate_fn(batch: Sequence[NumberEnum | None]) -> Any: ...
 @overload
 def default_collate_fn(batch: Sequence[_KeptT | None]) -> list[_KeptT | None] | None: ...
 

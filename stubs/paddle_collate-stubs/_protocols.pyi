@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from typing_extensions import Never
 
-from ._types import Dataclass, Kept, Numeric
+from ._types import Dataclass, Kept, NumberEnum, Numeric
 
 _ScalarT = TypeVar("_ScalarT", bound=np.generic)
 _NumberT = TypeVar("_NumberT", bound=np.number[Any] | np.bool_ | np.datetime64)
@@ -46,6 +46,8 @@ class DefaultCollateFn(Protocol):
     def __call__(self, batch: Sequence[_KeptT]) -> list[_KeptT]: ...
     @overload
     def __call__(self, batch: Sequence[None]) -> None: ...
+    @overload
+    def __call__(self, batch: Sequence[NumberEnum | None]) -> Any: ...
     @overload
     def __call__(self, batch: Sequence[_KeptT | None]) -> list[_KeptT | None] | None: ...
     @overload

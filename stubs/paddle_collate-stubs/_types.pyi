@@ -3,7 +3,7 @@
 import datetime
 from dataclasses import Field
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, IntEnum, IntFlag
 from fractions import Fraction
 from pathlib import PurePath
 from typing import Any, ClassVar, Protocol, TypeAlias
@@ -30,3 +30,6 @@ Kept: TypeAlias = (
 
 class Dataclass(Protocol):
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+# These are stacked, where other Enums are kept.
+NumberEnum: TypeAlias = IntEnum | IntFlag

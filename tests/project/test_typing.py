@@ -90,7 +90,9 @@ def test_every_public_name_has_a_typing_test():
 def test_the_stubs_match_the_runtime(tmp_path):
     allowed = tmp_path / "allowed.txt"
     # Its keyword and positional overloads cannot be merged; the loader's tests compare them.
-    allowed.write_text("paddle_collate._loader.loader.DataLoader.__init__\n")
+    # `collate_fn` is set on each instance, and the two constants are for checkers alone.
+    names = ("DataLoader.__init__", "DataLoader.collate_fn", "MYPY", "TYPE_CHECKING_WITH_PYREFLY")
+    allowed.write_text("".join(f"paddle_collate._loader.loader.{name}\n" for name in names))
     paths = (path.relative_to(STUBS).with_suffix("") for path in STUBS.rglob("*.pyi"))
     modules = [".".join(("paddle_collate", *p.parts)) for p in paths if p.name != "_types"]
     options = ["--allowlist", allowed, "--mypy-config-file", ROOT / "mypy.ini"]
@@ -105,6 +107,51 @@ def test_a_misspelt_argument_is_reported_by_name_and_briefly(checker, tmp_path):
     report = check(checker, program, status=1)
     # ty and pyrefly add a list of the overloads, after what is wrong.
     assert "shufle" in report[:600] and (len(report) < 1500 or checker in ("ty", "pyrefly"))
+
+
+@pytest.mark.checkers
+@pytest.mark.parametrize("checker", ["mypy", "pyright", "ty"])
+@pytest.mark.parametrize("arguments", ['[1], num_workers="2"', "3", "[1], collate_fn=3"])
+def test_an_argument_of_the_wrong_type_is_reported_briefly(checker, arguments, tmp_path):
+    program = tmp_path / "wrong.py"
+    program.write_text(f"from paddle_collate import DataLoader\n\nDataLoader({arguments})\n")
+    assert len(check(checker, program, status=1)) < 4000
+
+
+FORGOTTEN = """
+from typing import TypedDict
+
+from paddle import Tensor
+
+from paddle_collate import CollateFn, DataLoader
+
+
+class Sample(TypedDict):
+    ids: list[int]
+
+
+class Batch(TypedDict):
+    ids: Tensor
+
+
+class Batches(DataLoader[Batch]): ...
+
+
+def load(rows: list[Sample], fn: CollateFn[Sample, Batch] | None) -> None:
+    reveal_type(next(iter(DataLoader(rows, collate_fn=fn))))
+    DataLoader[Batch](rows)
+    Batches(rows)
+"""
+
+
+@pytest.mark.checkers
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_a_loader_that_may_lack_its_function_is_not_typed_as_its_batch(checker, tmp_path):
+    (tmp_path / "forgotten.py").write_text(FORGOTTEN)
+    # mypy does not hold a subclass to its constructor's overloads, so that is left to run time.
+    report = check(checker, tmp_path / "forgotten.py", status=int(checker != "mypy"))
+    assert ("Mapping[str, Any]" if checker == "mypy" else "_Unknown") in report
+    assert checker == "mypy" or all(f"forgotten.py:{line}:" in report for line in (22, 23))
 
 
 HUGGING_FACE = """

@@ -1,5 +1,6 @@
 """Every overload of default_collate_fn."""
 
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -57,3 +58,12 @@ check(assert_type(default_collate_fn(s.captioned), list[Any]), list[Any])
 # Tensors and dataclasses
 check(assert_type(default_collate_fn(s.tensors), Tensor), Tensor)
 assert_type(default_collate_fn(s.items), Any)
+
+
+class Level(IntEnum):
+    LOW = 1
+
+
+# an IntEnum is stacked, although other Enums are kept
+levels: list[Level | None] = [Level.LOW]
+assert_type(default_collate_fn(levels), Any)

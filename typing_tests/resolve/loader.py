@@ -7,7 +7,7 @@ import numpy as np
 import paddle.io
 from numpy.typing import NDArray
 from paddle import Tensor
-from paddle.io import Dataset, IterableDataset, TensorDataset
+from paddle.io import Dataset, IterableDataset, Subset, TensorDataset
 from typing_extensions import assert_type
 
 from paddle_collate import DataLoader, LengthBatchSampler, default_collate_fn, rng
@@ -120,3 +120,12 @@ settled.set_epoch(2)
 settled.load_state_dict(settled.state_dict(), verify=False)
 check(assert_type(settled.epoch, int), int)
 check(assert_type(settled.indices, list[Any]), list[Any])
+
+# the loader's function gives its batches
+function = DataLoader(s.ints, collate_fn=total).collate_fn
+assert function is not None
+check(assert_type(function([1]), int), int)
+
+# datasets whose annotations do not say what their samples are
+assert_type(next(iter(DataLoader({0: "a"}))), Any)
+assert_type(next(iter(DataLoader(Subset(TensorDataset([s.tensor()]), [0])))), Any)

@@ -46,6 +46,13 @@ def other_fields(record: Annotation) -> Annotation | None:
     return None
 
 
+def argument_to(base: type, form: Any) -> Annotation:
+    """What the class `form` gives its generic `base` as its first type argument."""
+    cls = unwrap(form)
+    scope = next(scope for each, scope in _lineage(cls.origin, cls.args, cls.scope) if each is base)
+    return unwrap(_own(base)["__parameters__"][0], scope)
+
+
 def _model_fields(cls: Any) -> tuple[str, ...]:
     if hasattr(cls, "__attrs_attrs__"):
         return tuple(field.name for field in cls.__attrs_attrs__)

@@ -11,7 +11,9 @@ import numpy as np
 
 from .._compat.paddle import current_place
 from .._containers import map_leaves, parts_of
+from .._declared.entries import Entry
 from .._devices import Place, is_cpu, move, upload
+from .._errors import CollateError, blame_whole
 from .._kinds import CONTAINERS, kind_of
 from .._paddle import to_array, to_tensor
 
@@ -43,6 +45,21 @@ def dynamic_delivery(
         return map_leaves(batch, convert)
 
     return deliver
+
+
+def held_to(batch_type: Entry, deliver: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
+    """`deliver`, for a `DataLoader[Batch]` that has no function to make `Batch` true."""
+
+    def deliver_held(batch: Any) -> Any:
+        try:
+            return batch_type.conform(deliver(batch) if deliver else batch, {})
+        except CollateError as error:
+            blame_whole(
+                error, f"without a collate_fn, the batch of this DataLoader[{batch_type.name}]"
+            )
+            raise
+
+    return deliver_held
 
 
 def static_steps(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import operator
@@ -12,11 +13,15 @@ from typing import Any, Generic, Literal, TypeVar
 from .._collate import default_collate_fn, default_convert_fn
 from .._compat import huggingface
 from .._compat.paddle import data_ranks, paddle, profiled, without_autotuning
+from .._declared.annotations import Form
+from .._declared.classes import argument_to
 from .._declared.collator import Collator
+from .._declared.entry_reader import EntryReader
 from .._devices import Place
+from .._errors import CollateError
 from . import checkpoint
 from .datasets import is_stream, offers_shards
-from .delivery import dynamic_delivery, static_steps
+from .delivery import dynamic_delivery, held_to, static_steps
 from .epochs import Epochs
 from .executors import Feeds
 from .iterator import Epoch, EpochIterator
@@ -188,7 +193,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             epochs=self._epochs,
             progress=progress,
             replicas=getattr(self.batch_sampler, "nranks", data_ranks().replicas),
-            deliver=None if static else dynamic_delivery(as_tensors, place, job.own_batches),
+            deliver=None if static else self._delivery(job),
             on_close=functools.partial(self._epochs.closed, progress, source, samplers),
         )
         # A stream is replayed on new copies, since those of earlier workers have moved on.
@@ -350,6 +355,15 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             batch_size=self.batch_size or 1,
             drop_last=self.drop_last,
         )
+
+    def _delivery(self, job: Job) -> Callable[[Any], Any] | None:
+        deliver = dynamic_delivery(self._options.as_tensors, self.places[0], job.own_batches)
+        form = getattr(self, "__orig_class__", type(self))
+        if self.collate_fn is None and form is not DataLoader:
+            with contextlib.suppress(CollateError):  # its names exist only for checkers
+                if (batch := argument_to(DataLoader, form)).form is not Form.ANY:
+                    return held_to(EntryReader(()).entry(batch), deliver)
+        return deliver
 
     def _rank(self, position: Position) -> int:
         rank = getattr(self.batch_sampler, "local_rank", None)
