@@ -14,7 +14,7 @@ from paddle_collate import Collator
 from paddle_collate._cli.main import main
 from paddle_collate._cli.reading import surveys
 from paddle_collate._cli.survey import Survey
-from support import Made, run
+from support import Made, refusal, run
 
 COMMAND = Path(sys.executable).with_name("paddle-collate")
 DATASETS = """
@@ -94,6 +94,20 @@ DATASETS = """
 
     sampler = [[(width, i), (width, i + 1)] for width in (2, 3) for i in range(0, 8, 2)]
     loader = paddle.io.DataLoader(Made(8, scaled), batch_sampler=sampler)
+    def tagged(i):
+        n = 1 + i % 7
+        labels = [0] * (n - (i in (13, 1205)))
+        return {"ids": [1] * n, "labels": labels, "words": ["a"] * n, "other": [1] * (1 + i % 5)}
+
+    def scene(i):
+        n, height = i % 3, 4 + i % 5
+        width = height + (i % 50 == 1)  # nearly all are square
+        target = {"boxes": np.ones((n, 4)), 7: [1] * n, "masks": np.ones((n, height, width))}
+        return {"image": np.ones((3, height, width)), "target": target, "weights": np.ones(n)}
+
+    slipped, scenes = Made(2000, tagged), Made(200, scene)
+    tags = Made(9, lambda i: tuple(tagged(i).values()))
+    ragged_pairs = Made(9, lambda i: {"x": (x := [[1] * (1 + i % 3), [2]]), "y": x, "z": x[::-1]})
     exits = Made(9, lambda i: sys.exit(0) if i == 5 else i)
 """
 
@@ -147,11 +161,38 @@ def test_bad_values_dtypes_and_sizes_are_listed_and_not_declared(inspect):
     }
     assert re.search(r"'age'.* 1 to 99 +25 \(25.0%\)", report)
     source, module = inspect("data:photos", "--declare", status=1).out, {}
-    assert "image: Tensor\n" in source and "boxes: Annotated[Tensor, Pad()]" in source
+    assert 'image: Annotated[Tensor, Shape("batch", 3, 8, 8)]' in source
+    assert 'boxes: Annotated[Tensor, Pad(), Shape("batch", None, 4)]' in source
     assert "image: NDArray[np.float32]" in source and "corners: list[list[float]]" in source
     exec(source, module)
     good = [sys.modules["data"].photos[i] for i in range(100) if i % 10]
     assert Collator(module["Batch"], sample=module["Sample"])(good)["corners"].shape == [90, 4, 4]
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_lengths_that_rarely_disagree_are_listed_and_the_declaration_refuses_them(inspect, workers):
+    out, err = inspect("data:slipped", "--declare", "--workers", workers, status=1)
+    assert re.findall(r"^ind.*", err, re.MULTILINE) == [
+        "indices 13, 1205: ['labels'] differs in length from ['ids'], but in most they agree"
+    ]
+    assert 'ids: Annotated[Tensor, Pad(), Shape("batch", "length1")]' in out
+    assert 'labels: Annotated[Tensor, Pad(like="ids"), Shape("batch", "length1")]' in out
+    assert 'other: Annotated[Tensor, Pad(), Shape("batch", None)]' in out
+    exec(out, module := {})
+    samples = [sys.modules["data"].slipped[i] for i in (12, 13)]
+    assert refusal(Collator(module["Batch"]), samples).sample == 1
+
+
+def test_lengths_are_matched_across_axes_and_records(inspect):
+    source = inspect("data:scenes", "--declare").out
+    for line in (
+        'Pad(axis=(1, 2)), Shape("batch", 3, "length1", "length2")',
+        'Pad(axis=(0, 1, 2), like="image"), Shape("batch", "length3", "length1", "length2")',
+        'From(7), Pad(like="boxes", dtype="int64"), Shape("batch", "length3")',
+        'weights: Annotated[Tensor, Pad(like=("target", "boxes"))',
+    ):
+        assert line in source
+    assert inspect("data:ragged_pairs", "--declare").out.count('like="x"') == 1
 
 
 def test_padding_by_length(inspect):
@@ -205,6 +246,9 @@ DECLARED = {
     "sentences": 9,
     "hashes": 1,
     "choices": 2,
+    "scenes": 3,
+    "tags": 4,
+    "ragged_pairs": 3,
 }
 
 

@@ -12,22 +12,24 @@ import numpy as np
 from .._errors import brief
 from .._kernels.casts import promote
 from .._paddle import TENSOR_DTYPES, tensor_dtype
-from .findings import usual_dtypes, usual_keys, usual_trait, varying_axes
-from .survey import FieldSurvey
+from .agreements import Path
+from .findings import usual_dtypes, usual_keys, usual_trait
+from .layout import Layout
+from .survey import FieldSurvey, Survey
 
 _IMPORTS = (
     ("typing", ("Annotated", "Any", "TypedDict")),
     ("numpy.typing", ("NDArray",)),
     ("paddle", ("Tensor",)),
-    ("paddle_collate", ("From", "Pad", "Stack")),
+    ("paddle_collate", ("From", "Pad", "Shape", "Stack")),
 )
 _NUMBERS = frozenset({"int", "float", "bool"})
 _BUILTINS = _NUMBERS | {"str", "bytes", "None"}
 _HEADER = '"""For Collator(Batch, sample=Sample). Add Mask() or Lengths() for padded fields."""'
 
 
-def declaration(root: FieldSurvey) -> str:
-    writer = _Writer()
+def declaration(survey: Survey) -> str:
+    writer, root = _Writer(Layout(survey)), survey.root
     for name, write in (("Sample", writer.sample), ("Batch", writer.batch)):
         if (form := write(root, name)) != name:
             writer.definitions.append(f"{name} = {form}")
@@ -50,7 +52,8 @@ def declaration(root: FieldSurvey) -> str:
 class _Writer:
     """Samples that were reported as odd have no say."""
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self.definitions: list[str] = []
         self.used: list[str] = []  # the code written so far, without the keys
         self._classes = Counter[str]()
@@ -74,43 +77,52 @@ class _Writer:
             return f"list[{_union(field.entry_types)}]"
         return _union(types)
 
-    def batch(self, field: FieldSurvey, name: str | None = None, source: str = "") -> str:
+    def batch(
+        self, field: FieldSurvey, name: str | None = None, path: Path = (), source: str = ""
+    ) -> str:
         """`source` is the code of a From() rule, if the field needs one."""
-        form, rule = self._form(field, name)
+        form, rule = self._form(field, name, path)
         rules = ", ".join(filter(None, [source, rule]))
         self.used += [form, rule, "From" * bool(source), "Annotated" * bool(rules)]
         return f"Annotated[{form}, {rules}]" if rules else form
 
-    def _form(self, field: FieldSurvey, name: str | None) -> tuple[str, str]:
+    def _form(self, field: FieldSurvey, name: str | None, path: Path) -> tuple[str, str]:
         usual, types = usual_trait(field), _usual_types(field)
         if usual is None:
             return "list[list[Any]]" if types == {"list"} else "list[Any]", ""
         if usual.group == "fields":
-            return self._record(field, name or self._new_name("Part")), ""
+            return self._record(field, name or self._new_name("Part"), path), ""
         if usual.group == "positions":
-            parts = [self.batch(field.children.get(i, FieldSurvey())) for i in usual_keys(usual)]
+            parts = [
+                self.batch(field.children.get(i, FieldSurvey()), None, (*path, i))
+                for i in usual_keys(usual)
+            ]
             return f"tuple[{', '.join(parts)}]", ""
-        if usual.group == "numbers" and (array := _array(field, usual.detail)):
-            return array
+        if usual.group == "numbers" and (array := _array(field)):
+            padding, shape = self._layout.of(field, usual.detail, path)
+            options = ", ".join([*(padding or ()), *array[1]])
+            rule = "Pad" if padding is not None else "Stack" if options else None
+            return array[0], f"{rule}({options}), {shape}" if rule else shape
         if usual.group == "list" and types == {"list"}:
             return f"list[list[{_union(field.entry_types)}]]", ""
         return f"list[{_union(types)}]", ""
 
-    def _record(self, field: FieldSurvey, name: str) -> str:
+    def _record(self, field: FieldSurvey, name: str, path: Path) -> str:
         entries: dict[str, str] = {}
         notes, keys = "", _keys(field)
         for key, child in field.children.items():
             if key not in keys:
                 notes += f"# Left out, since only some samples have it: {brief(key)}\n"
             elif isinstance(key, str) and key:  # pyright refuses an empty name
-                entries[str.__str__(key)] = self.batch(child)
+                entries[str.__str__(key)] = self.batch(child, None, (*path, key))
             elif (literal := _literal(key)) is None:
                 notes += f"# Left out, since its key has no literal: {brief(key)}\n"
             else:
                 label = f"field_{literal}"
                 while label in field.children or label in entries:
                     label += "_"
-                entries[label] = self.batch(child, source=f"From({literal})")
+                self._layout.labels[(*path, key)] = label
+                entries[label] = self.batch(child, None, (*path, key), f"From({literal})")
         return self._typed_dict(name, entries, notes)
 
     def _new_name(self, stem: str) -> str:
@@ -164,8 +176,8 @@ def _numbers_as_given(field: FieldSurvey, cls: str, rank: int) -> str:
     return cls if cls in _NUMBERS or cls == "Tensor" else "Any"
 
 
-def _array(field: FieldSurvey, rank: int) -> tuple[str, str] | None:
-    """None if no one array holds the numbers."""
+def _array(field: FieldSurvey) -> tuple[str, list[str]] | None:
+    """The annotation, and the rule's options. None if no one array holds the numbers."""
     names = usual_dtypes(field)
     if "object" in names or "sparse" in names:
         return None
@@ -178,14 +190,12 @@ def _array(field: FieldSurvey, rank: int) -> tuple[str, str] | None:
         and any(d.kind in "iu" for d in dtypes)
     ):
         return None
-    axes = varying_axes(field, rank)
-    options = [f"axis={axes[0] if len(axes) == 1 else axes}"] if axes not in ((), (0,)) else []
+    options: list[str] = []
     fits = dtype is None or (tensor_dtype(dtype) is not None and dtype.name != "uint64")
     # Otherwise the dtype would depend on which samples meet in a batch.
     if dtype in TENSOR_DTYPES and (len(names) > 1 or field.empty_lists.count):
         options.append(f'dtype="{dtype}"')
-    rule = f"{'Pad' if axes else 'Stack'}({', '.join(options)})" if axes or options else ""
-    return ("Tensor" if fits and "MaskedArray" not in field.types else "NDArray[Any]"), rule
+    return ("Tensor" if fits and "MaskedArray" not in field.types else "NDArray[Any]"), options
 
 
 def _union(names: set[str]) -> str:

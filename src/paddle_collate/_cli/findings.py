@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._errors import brief, format_path
+from .agreements import FieldAxis, Path
 from .measures import UNEVEN
 from .survey import FieldSurvey, Survey
 from .tallies import Tallies, Tally
@@ -43,7 +44,48 @@ def findings(survey: Survey) -> list[Finding]:
         Finding(f"raises {'other errors' if error is None else error}", tally)
         for error, tally in survey.failures.items()
     ]
-    return raised + list(_odd(survey.root, ()))
+    slipped = [
+        Finding(
+            f"{_axis(axis)} differs in length from {_axis(leader)}, but in most they agree", odd
+        )
+        for axis, leader in leading_axes(survey).items()
+        if (odd := survey.agreements.between(axis, leader).differing).count
+    ]
+    return [*raised, *_odd(survey.root, ()), *slipped]
+
+
+def leading_axes(survey: Survey) -> dict[FieldAxis, FieldAxis]:
+    """For each axis that varies, the first one that has its length in all but rare samples."""
+    leaders: dict[FieldAxis, FieldAxis] = {}
+    for axis in _varying(survey, survey.root, ()):
+        differing: dict[FieldAxis, int] = {}
+        for leader in dict.fromkeys(leaders.values()):
+            pair = survey.agreements.between(axis, leader)
+            # Most images may be square, and the others are none the worse.
+            rare = 0 if axis.path == leader.path else _RARE * (pair.present - pair.empty)
+            if pair.present > pair.empty and pair.differing.count <= rare + 1e-9:
+                differing[leader] = pair.differing.count
+        leaders[axis] = min(differing, key=differing.__getitem__, default=axis)
+    return leaders
+
+
+def _varying(survey: Survey, field: FieldSurvey, path: Path) -> Iterator[FieldAxis]:
+    usual = usual_trait(field)
+    if usual and usual.group in ("numbers", "list"):
+        rank = usual.detail if usual.group == "numbers" else 1
+        good = field.traits[usual].count + field.empty_lists.count
+        for number in varying_axes(field, rank) if rank in field.shapes else ():
+            axis = FieldAxis(path, number)
+            if survey.agreements.between(axis, axis).present >= good:  # `[]` has no inner axes
+                yield axis
+    keys = usual_keys(usual)
+    for key, child in field.children.items():
+        if key in keys:
+            yield from _varying(survey, child, (*path, key))
+
+
+def _axis(axis: FieldAxis) -> str:
+    return f"axis {axis.axis} of " * bool(axis.axis) + format_path(axis.path)
 
 
 def odd_traits(field: FieldSurvey, is_sample: bool) -> list[tuple[Trait | None, Tally]]:
@@ -104,6 +146,12 @@ def usual_dtypes(field: FieldSurvey) -> set[str]:
     return set(field.dtypes) - {None, *_odd_dtypes(field)[1]}
 
 
+def usual_size(field: FieldSurvey, rank: int, axis: int) -> int:
+    """Of an axis that does not vary."""
+    size: int = _minority(field.shapes[rank].sizes[axis])[0]
+    return size
+
+
 def varying_axes(field: FieldSurvey, rank: int) -> tuple[int, ...]:
     """Those that have to be padded, once the odd samples are gone."""
     varying = {0} if rank and field.empty_lists.count else set[int]()
@@ -128,13 +176,13 @@ def _odd_numbers(field: FieldSurvey, rank: int, where: str) -> Iterator[Finding]
     for dtype in others:
         yield Finding(f"{where} has dtype {dtype}, but in most it has {usual}", field.dtypes[dtype])
     for axis, sizes in enumerate(field.shapes[rank].sizes if rank in field.shapes else ()):
-        usual_size, odd_sizes = _minority(sizes)
+        common, odd_sizes = _minority(sizes)
         for size in odd_sizes if sizes else ():
             if not (size == 0 and field.empty_lists.count and not axis):
                 has = "inner lists of several sizes" if size == UNEVEN else f"size {size}"
                 assert sizes
                 yield Finding(
-                    f"{where} has {has} on axis {axis}, but in most it has {usual_size}",
+                    f"{where} has {has} on axis {axis}, but in most it has {common}",
                     sizes[size],
                 )
 

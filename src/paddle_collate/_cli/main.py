@@ -119,7 +119,7 @@ def _inspect(parser: _Parser, options: argparse.Namespace) -> int:
     elif odd:
         print_findings(stderr, odd)
     if options.declare and survey.root.count:
-        sys.stdout.buffer.write(declaration(survey.root).encode())  # Python source is UTF-8
+        sys.stdout.buffer.write(declaration(survey).encode())  # Python source is UTF-8
     return ODD_SAMPLES if odd or survey.incomplete else 0
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -18,6 +18,7 @@ from .._kernels.casts import NUMBER_KINDS
 from .._kernels.numbers import DTYPES
 from .._kinds import classes_of, kind_of
 from .._memory import Array
+from .agreements import Agreements, Path
 from .measures import Shape, Shapes, Values
 from .tallies import Tallies, Tally
 from .traits import Group, Look, Trait, look_at
@@ -38,6 +39,8 @@ class FieldSurvey:
     traits: Tallies = field(default_factory=Tallies)
     empty_lists: Tally = field(default_factory=Tally)
     children: dict[Any, FieldSurvey] = field(default_factory=dict[Any, "FieldSurvey"])
+    # What `observe` was given. It is not merged, so it lives only as long as those samples.
+    given: tuple[list[Any], Sequence[Any]] = field(default_factory=lambda: ([], ()))
 
     def merge(self, other: FieldSurvey, whole: Survey) -> None:
         self.count += other.count
@@ -69,9 +72,17 @@ class FieldSurvey:
             and all(child.is_small(values) for child in self.children.values())
         )
 
+    def sized(self, path: Path = ()) -> Iterator[tuple[Path, FieldSurvey]]:
+        """The fields that have an axis, at any depth."""
+        if any(self.shapes):
+            yield path, self
+        for key, child in self.children.items():
+            yield from child.sized((*path, key))
+
     def observe(self, values: list[Any], indices: Sequence[Any], depth: int) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
+        self.given = values, indices
         self.count += len(values)
         classes = classes_of(values)
         for cls, count in Counter[type](map(type, values)).items():
@@ -179,6 +190,7 @@ class Survey:
     def __init__(self) -> None:
         self.count = 0
         self.root = FieldSurvey()
+        self.agreements = Agreements()
         self.failures = Tallies()
         self.fields = 0
         self.incomplete = False  # whether fields beyond MAX_FIELDS were passed over
@@ -193,13 +205,14 @@ class Survey:
         self.count += other.count
         self.incomplete |= other.incomplete
         self.root.merge(other.root, self)
+        self.agreements.merge(other.agreements)
         self.failures.merge(other.failures)
 
     def observe(self, samples: list[Any], indices: Sequence[Any]) -> None:
         """A sample that cannot be looked through, such as a cycle, counts as a failure."""
         if not samples:
             return
-        seen = FieldSurvey()
+        seen, indices = FieldSurvey(), list(indices)
         try:
             seen.observe(samples, indices, 0)
         except Exception as error:
@@ -211,6 +224,7 @@ class Survey:
         else:
             self.count += len(samples)
             self.root.merge(seen, self)
+            self.agreements.observe(((path, *f.given) for path, f in seen.sized()), indices)
 
     def fail(self, index: object, cause: str) -> None:
         self.count += 1
