@@ -18,6 +18,7 @@ from paddle_collate import (
     Pad,
     Positions,
     Segments,
+    Shape,
     Unsqueeze,
 )
 
@@ -76,8 +77,8 @@ def document_ends(offsets: Ints, segments: Ints) -> Ints:
 
 
 class Packed(TypedDict):
-    ids: Annotated[Tensor, Concat(to=4096), Unsqueeze(0)]
-    labels: Annotated[Tensor, From("ids"), Concat(to=4096, value=-100, first=-100), Unsqueeze(0)]
+    ids: Annotated[Tensor, Concat(to=4096), Unsqueeze(0), Shape(1, 4096)]
+    labels: Annotated[Tensor, From("ids"), Concat(like="ids", value=-100, first=-100), Unsqueeze(0)]
     position_ids: Annotated[Tensor, Positions("ids"), Unsqueeze(0)]
     offsets: Annotated[Ints, Offsets("ids")]
     segments: Annotated[Ints, Segments("ids")]
@@ -96,12 +97,12 @@ class Scene(TypedDict):
 
 
 class Scenes(TypedDict):
-    image: Annotated[Tensor, Pad(axis=(1, 2), multiple_of=32)]
+    image: Annotated[Tensor, Pad(axis=(1, 2), multiple_of=32), Shape("batch", 3, "height", "width")]
     size: Annotated[Tensor, Lengths("image")]
-    boxes: Annotated[Tensor, Pad(at_least=1)]
+    boxes: Annotated[Tensor, Pad(at_least=1), Shape("batch", "boxes", 4)]
     box_mask: Annotated[Tensor, Mask("boxes", dtype="float32"), Unsqueeze(-1)]
-    classes: Annotated[Tensor, Pad(-1, like="boxes")]
-    masks: list[Annotated[Tensor, Pad(axis=(1, 2), like="image")]]
+    classes: Annotated[Tensor, Pad(-1, like="boxes"), Shape("batch", "boxes")]
+    masks: list[Annotated[Tensor, Pad(axis=(1, 2), like="image"), Shape(None, "height", "width")]]
 
 
 def shrink_alike(scenes: Sequence[Scene]) -> list[Scene]:
@@ -122,7 +123,7 @@ detection = Collator(Scenes, sample=Scene, before=shrink_alike)
 
 # A detector gives all images' boxes in one array. `detections.decollate` splits them per image.
 class Detections(TypedDict):
-    bbox: Annotated[Tensor, Concat()]
+    bbox: Annotated[Tensor, Concat(), Shape(None, 6)]
     bbox_num: Annotated[Tensor, Lengths("bbox")]
 
 

@@ -14,6 +14,7 @@ from paddle_collate import (
     LengthBatchSampler,
     Positions,
     Segments,
+    Shape,
     Unsqueeze,
 )
 
@@ -21,10 +22,10 @@ ROW = 512
 
 
 class Row(TypedDict):
-    ids: Annotated[Tensor, Concat(to=ROW, value=PAD), Unsqueeze(0)]
-    labels: Annotated[Tensor, Concat(to=ROW, value=-100), Unsqueeze(0)]
-    positions: Annotated[Tensor, Positions("ids")]
-    segments: Annotated[Tensor, Segments("ids")]
+    ids: Annotated[Tensor, Concat(to=ROW, value=PAD), Unsqueeze(0), Shape(1, ROW)]
+    labels: Annotated[Tensor, Concat(like="ids", value=-100), Unsqueeze(0), Shape(1, ROW)]
+    positions: Annotated[Tensor, Positions("ids"), Shape(ROW)]
+    segments: Annotated[Tensor, Segments("ids"), Shape(ROW)]
 
 
 def main() -> None:

@@ -35,6 +35,7 @@ def test_the_language_model_learns(example, capsys):
     [
         ("text", "real tokens"),
         ("detection", "(2, 3, 64, 64) (2, 64, 64) (2, 2, 4)\n[(3, 33, 20), (3, 8, 40)]"),
+        ("jaxtyped", "float32 1.099"),
         ("layouts", "[-100    6    7 -100    9 -100] [3 3 3 5 5 0]"),
         ("graphs", "[[0, 1], [2, 3], [3, 4], [4, 2]] [0, 2, 5]"),
     ],
@@ -50,6 +51,7 @@ def test_examples(example, expected, capsys):
         "_containers",
         "_decollate",
         "_declared.collator",
+        "_declared.modifiers",
         "_declared.rules",
         "_errors",
         "_loader.loader",
