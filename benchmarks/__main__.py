@@ -19,6 +19,7 @@ SUITES = {
     "padding": declared.padding,
     "rules": rules.table,
     "regular": declared.regular,
+    "shapes": declared.shapes,
     "two_workers": loader.two_workers,
     "no_workers": loader.no_workers,
     "restart": loader.restart,

@@ -5,8 +5,9 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from paddle import Tensor
 
-from paddle_collate import Collator, Pad, default_collate_fn
+from paddle_collate import Collator, Lengths, Mask, Pad, Shape, default_collate_fn
 
 from .data import floats, labelled, pad_images_loop, pad_loop, pixels, ragged, rng, token_dicts
 from .harness import Table, race
@@ -83,4 +84,46 @@ def regular():
             "default": lambda s=samples: default_collate_fn(s),
         }
         table.add(case, race(contestants))
+    return table
+
+
+def shapes():
+    """Each field is given as its rules and its shape."""
+    table = Table(["ours", "without shapes"], {"speed": ["without shapes"]})
+    rows, counts = ragged(48, 8, 128), rng.integers(1, 20, 48)
+    text = {
+        "ids": ([Pad()], Shape("batch", "tokens")),
+        "labels": ([Pad(-100, like="ids")], Shape("batch", "tokens")),
+        "mask": ([Mask("ids")], Shape("batch", "tokens")),
+    }
+    detection = {
+        "boxes": ([Pad()], Shape("batch", "boxes", 4)),
+        "classes": ([Pad(like="boxes")], Shape("batch", "boxes")),
+        "count": ([Lengths("boxes")], Shape("batch")),
+    }
+    cases = {
+        "token lists, labels, mask": (text, [{"ids": r, "labels": r} for r in lists(rows)]),
+        "token arrays, labels, mask": (text, [{"ids": r, "labels": r} for r in rows]),
+        "boxes, classes, count": (
+            detection,
+            [{"boxes": floats(n, 4), "classes": np.arange(n)} for n in counts],
+        ),
+        "3×32×32 image and label": (
+            {"x": ([], Shape("batch", 3, 32, 32)), "y": ([], Shape("batch"))},
+            [{"x": floats(3, 32, 32), "y": 1} for _ in rows],
+        ),
+        "16 features and a label": (
+            {"x": ([], Shape("batch", 16)), "y": ([], Shape("batch"))},
+            [{"x": floats(16), "y": 1} for _ in rows],
+        ),
+    }
+    for case, (fields, samples) in cases.items():
+        batch = TypedDict("Batch", dict.fromkeys(fields, Tensor))
+        shaped = Collator(batch, rules={k: [*rules, shape] for k, (rules, shape) in fields.items()})
+        plain = Collator(batch, rules={k: rules for k, (rules, _) in fields.items() if rules})
+        contestants = {
+            "ours": lambda c=shaped, s=samples: c(s),
+            "without shapes": lambda c=plain, s=samples: c(s),
+        }
+        table.add(case, race(contestants, rounds=101, seconds=0.005))
     return table

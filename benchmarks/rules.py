@@ -99,7 +99,7 @@ def packing():
 
     rules = {
         "x": (Concat(to=4096), Unsqueeze(0)),
-        "y": (Concat(to=4096, value=-100, first=-100), Unsqueeze(0)),
+        "y": (Concat(like="x", value=-100, first=-100), Unsqueeze(0)),
         "positions": (Positions("x"), Unsqueeze(0)),
         "at": Offsets("x"),
         "of": Segments("x"),
