@@ -89,8 +89,10 @@ def test_a_plain_alias_passes_its_sizes_on():
     "ids", [Annotated[Tensor, Pad(), Shape("b", "t")], Annotated[Int[Tensor, "b t"], Pad()]]
 )
 def test_a_name_is_one_size_in_the_whole_batch(ids):
-    inner = TypedDict("Inner", {"labels": Annotated[Tensor, Pad(), Shape("b", "t")]})
-    collator = declared(ids=ids, inner=inner)
+    class Inner(TypedDict):
+        labels: Annotated[Tensor, Pad(), Shape("b", "t")]
+
+    collator = declared(ids=ids, inner=Inner)
     for length in (2, 5):  # and it is bound anew in each
         collator([{"ids": [1] * length, "inner": {"labels": [1] * length}}])
     samples = [{"ids": [1, 2], "inner": {"labels": [1] * n}} for n in (2, 3)]

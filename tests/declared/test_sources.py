@@ -176,8 +176,10 @@ def test_the_libraries_of_sample_classes_are_not_imported(tmp_path):
 
 
 def test_extra_items_of_a_sample_are_fields():
-    numbers = TypedDict("numbers", {"id": str}, extra_items=float)
-    collator = Collator(batch_of(score=Tensor), sample=numbers)
+    class Numbers(TypedDict, extra_items=float):
+        id: str
+
+    collator = Collator(batch_of(score=Tensor), sample=Numbers)
     assert collator([{"id": "a", "score": 0.5}])["score"].tolist() == [0.5]
     refusal(Collator, batch_of(score=Tensor), sample=TypedDict("texts", {}, extra_items=str))
     refusal(Collator, batch_of(score=Any), sample=TypedDict("closed", {"id": str}, closed=True))
