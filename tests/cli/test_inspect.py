@@ -106,6 +106,9 @@ DATASETS = """
         return {"image": np.ones((3, height, width)), "target": target, "weights": np.ones(n)}
 
     slipped, scenes = Made(2000, tagged), Made(200, scene)
+    found = Made(9, lambda i: {
+        "boxes": np.array([np.ones(4, "f4")] * (i % 3)), "classes": np.array([1] * (i % 3))
+    })
     tags = Made(9, lambda i: tuple(tagged(i).values()))
     ragged_pairs = Made(9, lambda i: {"x": (x := [[1] * (1 + i % 3), [2]]), "y": x, "z": x[::-1]})
     exits = Made(9, lambda i: sys.exit(0) if i == 5 else i)
@@ -187,12 +190,20 @@ def test_lengths_are_matched_across_axes_and_records(inspect):
     source = inspect("data:scenes", "--declare").out
     for line in (
         'Pad(axis=(1, 2)), Shape("batch", 3, "length1", "length2")',
-        'Pad(axis=(0, 1, 2), like="image"), Shape("batch", "length3", "length1", "length2")',
+        'Pad(axis=(0, 1, 2), like="image", dtype="float64")',
+        'Shape("batch", "length3", "length1", "length2")',
         'From(7), Pad(like="boxes", dtype="int64"), Shape("batch", "length3")',
         'weights: Annotated[Tensor, Pad(like=("target", "boxes"))',
     ):
         assert line in source
     assert inspect("data:ragged_pairs", "--declare").out.count('like="x"') == 1
+
+
+def test_an_empty_array_is_no_odd_sample_and_sets_no_dtype(inspect):
+    exec(inspect("data:found", "--declare").out, module := {})
+    batch = Collator(module["Batch"])([sys.modules["data"].found[0]])
+    assert batch["boxes"].shape == [1, 0, 4]
+    assert [value.numpy().dtype for value in batch.values()] == [np.float32, np.int64]
 
 
 def test_padding_by_length(inspect):
@@ -248,6 +259,7 @@ DECLARED = {
     "choices": 2,
     "scenes": 3,
     "tags": 4,
+    "found": 2,
     "ragged_pairs": 3,
 }
 

@@ -82,3 +82,20 @@ def test_no_class_is_invented(beside, classes):
     assert (error.path, error.sample) == (("classes",), 1) and "Lengths" in str(error)
     batch = Collator(rules={**rules, "count": Lengths("classes")})(samples)
     assert batch["count"].tolist() == [3, len(classes)]
+
+
+@pytest.mark.parametrize("classes", [4, 5])  # 4 is the padded size too
+@pytest.mark.parametrize("first", [True, False])
+def test_logits_are_cropped_like_a_label_on_its_images_axes(classes, first):
+    def shape(channels, *size):
+        return (channels, *size) if first else (*size, channels)
+
+    image = Pad(axis=(1, 2) if first else (0, 1))
+    collator = Collator(
+        rules={"image": image, "size": Lengths("image"), "label": Pad(like="image")}
+    )
+    sizes = [(4, 2), (3, 4)]
+    batch = collator([{"image": np.ones(shape(3, *n)), "label": np.ones(n)} for n in sizes])
+    batch["logits"] = np.ones((2, *shape(classes, 4, 4)))
+    samples = collator.decollate(batch, like={"logits": "label"})
+    assert [sample["logits"].shape for sample in samples] == [shape(classes, *n) for n in sizes]

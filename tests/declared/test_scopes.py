@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Annotated, Generic, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pytest
@@ -113,6 +113,21 @@ def returned_without_variables():
 def test_the_variable_of_a_function_that_has_returned_is_an_error():
     assert "'pad_id'" in str(refusal(Collator, returned(99)))
     assert padding(Collator(returned_without_variables())) == 0
+
+
+def test_a_class_variable_hides_a_constant_but_not_a_type():
+    @dataclasses.dataclass
+    class Batch:
+        pad_id: ClassVar[int] = 99
+        ids: Annotated[Tensor, Pad(pad_id)]
+        Tensor: Tensor | None = None
+
+    assert padding(Collator(Batch)) == 99
+
+
+def test_a_class_that_does_not_say_where_it_was_made_is_not_guessed_at(pad_id=99):
+    batch = TypedDict("Made", {"ids": "Annotated[Tensor, Pad(pad_id)]"})  # noqa: UP013
+    assert "'pad_id'" in str(refusal(Collator, batch))
 
 
 class Base(TypedDict, Generic[T]):

@@ -1,6 +1,7 @@
 """Values that a static type speaks for: typed samples, keys, dtypes, and a loader's batches."""
 
 import dataclasses
+import enum
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -108,3 +109,35 @@ def test_a_typed_loader_without_a_function_is_held_to_its_type(loader):
     assert isinstance(batch["label"], Tensor)
     for dataset in ([{"lable": 1}], [{"label": "a"}], [(1, 2)]):
         assert "collate_fn" in str(refusal(list, loader(dataset)))
+
+
+def test_a_typed_loader_is_held_to_its_type_after_as_tensors():
+    (batch,) = LabelLoader([1], collate_fn=lambda ys: {"label": np.array(ys)}, as_tensors=True)
+    assert isinstance(batch["label"], Tensor)
+    refusal(list, LabelLoader([1], collate_fn=len, as_tensors=True))
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+
+
+@pytest.mark.parametrize(
+    ("form", "added", "expected"),
+    [
+        (list[float], paddle.full([2, 1], 1.5, "bfloat16"), [1.5]),
+        (tuple[float], paddle.full([2, 1], 1.5, "bfloat16"), (1.5,)),
+        (list[list[float]], paddle.full([2, 1, 1], 1.5, "bfloat16"), [[1.5]]),
+        (np.float32, np.full(2, 0.1, "f4"), np.float32(0.1)),
+        (list[np.uint8], paddle.ones([2, 1], "uint8"), [np.uint8(1)]),
+        (Level, np.ones(2, int), Level.LOW),
+    ],
+)
+def test_numbers_come_back_as_declared(form, added, expected):
+    samples = COLLATOR.decollate({**COLLATOR(ROWS), "x": added}, into=TypedDict("Row", {"x": form}))
+    assert_same(samples[0]["x"], expected)
+
+
+@pytest.mark.parametrize("form", [Level, np.uint8])
+def test_a_number_that_the_class_lacks_is_refused(form):
+    batch = {**COLLATOR(ROWS), "x": np.array([1, -1])}
+    assert refusal(COLLATOR.decollate, batch, into=TypedDict("Row", {"x": form})).sample == 1

@@ -193,7 +193,9 @@ def _array(field: FieldSurvey) -> tuple[str, list[str]] | None:
     options: list[str] = []
     fits = dtype is None or (tensor_dtype(dtype) is not None and dtype.name != "uint64")
     # Otherwise the dtype would depend on which samples meet in a batch.
-    if dtype in TENSOR_DTYPES and (len(names) > 1 or field.empty_lists.count):
+    if dtype in TENSOR_DTYPES and (
+        len(names) > 1 or any(0 in s.least for s in field.shapes.values())
+    ):
         options.append(f'dtype="{dtype}"')
     return ("Tensor" if fits and "MaskedArray" not in field.types else "NDArray[Any]"), options
 

@@ -107,6 +107,7 @@ def _inspect(parser: _Parser, options: argparse.Namespace) -> int:
     if not survey.count:
         parser.error(f"{options.target} has no samples")
 
+    survey.root.count_empty_arrays_as_lists()
     odd = findings(survey)
     if survey.incomplete:
         stderr.print(f"paddle-collate: only the first {MAX_FIELDS:,} fields were inspected")

@@ -72,6 +72,15 @@ class FieldSurvey:
             and all(child.is_small(values) for child in self.children.values())
         )
 
+    def count_empty_arrays_as_lists(self) -> None:
+        """`np.array([])` has one axis, but stands for no rows of any rank, as `[]` does."""
+        flat, is_empty = Trait("numbers", 1), 1 in self.shapes and self.shapes[1].most == (0,)
+        varies = any(rank > 1 and s.least[0] < s.most[0] for rank, s in self.shapes.items())
+        if is_empty and varies and flat in self.traits:
+            self.empty_lists.merge(self.traits.pop(flat))
+        for child in self.children.values():
+            child.count_empty_arrays_as_lists()
+
     def sized(self, path: Path = ()) -> Iterator[tuple[Path, FieldSurvey]]:
         """The fields that have an axis, at any depth."""
         if any(self.shapes):

@@ -12,7 +12,6 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from .._compat.paddle import is_stock_loader
-from .._containers import part_of
 from .._default.collate import as_samples
 from .._errors import (
     CollateError,
@@ -181,9 +180,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         return samples if into is None else _held_to(into, samples)
 
     def _alike(self, batch: Any, added: Any, declared: Any) -> tuple[Path, Field]:
-        def value_at(path: Path) -> Any:
-            return functools.reduce(lambda v, key: v if v is None else part_of(v, key), path, batch)
-
+        value_at = Splitting(batch, {}).at
         source = next((path for path in spellings(declared) if path in self._fields), None)
         counts = next((path for path in spellings(declared) if value_at(path) is not None), None)
         if source is None and counts is None:

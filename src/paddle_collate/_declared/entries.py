@@ -14,17 +14,20 @@ from typing import Any
 import numpy as np
 
 from .._containers import build_record, is_tuple, parts_of
+from .._default.split import rows_of
 from .._errors import (
     MAX_DEPTH,
     CollateError,
     CollateKeyError,
     CollateTypeError,
+    CollateValueError,
     blame_entries,
     blame_part,
     brief,
     describe,
     too_deep,
 )
+from .._kernels.stack import stack
 from .._kinds import CONTAINERS, classes_of, kind_of
 from .shapes import NamedSizes
 from .targets import Target
@@ -113,6 +116,23 @@ class ArrayOption(Option):
 
     def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         return self.target.convert(value, named)
+
+
+class NumberOption(Option):
+    """A class of numbers that a batch does not keep: an IntEnum, or one of NumPy's scalars."""
+
+    def takes(self, value: Any) -> bool:
+        return kind_of(value) == "number"
+
+    def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
+        if np.generic in self.cls.__mro__:
+            return stack([value], np.dtype(self.cls))[0]
+        try:
+            return self.cls(value)
+        except ValueError:
+            raise CollateValueError(
+                f"is {brief(value)}, which is no {self.cls.__name__}", sample=0
+            ) from None
 
 
 @dataclass
@@ -250,7 +270,7 @@ def _has_rows(value: Any) -> bool:
 
 def _rows(value: Any) -> list[Any]:
     """An array's last axis gives Python's numbers, and any other gives arrays."""
-    return list(value.tolist() if _has_rows(value) and value.ndim == 1 else value)
+    return rows_of(value, True) if _has_rows(value) and value.ndim == 1 else list(value)
 
 
 def _conform_parts(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from enum import IntEnum, IntFlag
 from typing import Any
 
+import numpy as np
 from typing_extensions import is_typeddict
 
 from .._errors import MAX_DEPTH, CollateError, CollateTypeError, brief
@@ -16,6 +18,7 @@ from .entries import (
     CollectionOption,
     Entry,
     MappingOption,
+    NumberOption,
     Option,
     RecordOption,
     TupleOption,
@@ -26,6 +29,7 @@ from .shapes import Path
 
 # What a checker lets stand for these classes.
 _PROMOTED: dict[Any, tuple[type, ...]] = {float: (float, int), complex: (complex, float, int)}
+_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
 
 
 class EntryReader:
@@ -90,6 +94,8 @@ class EntryReader:
             entry.classes += (object,)
         else:
             entry.classes += _PROMOTED.get(origin, (origin,))
+            if self._rebuilds and (origin in _SCALARS or annotation.extends((IntEnum, IntFlag))):
+                entry.options.append(NumberOption(origin))
 
     def _argument(self, annotation: Annotation, position: int) -> Entry:
         try:

@@ -49,11 +49,18 @@ class Splitting(NamedTuple):
 
     def values(self, measure: Measured | None) -> Array | None:
         """A mask, lengths or offsets as an array; None if the batch does not hold them."""
+        value = None if measure is None else self.at(measure.path)
+        return (
+            None if measure is None or value is None else measure.target.squeezed(values_of(value))
+        )
+
+    def at(self, path: Path) -> Any:
+        """None if the batch does not hold it."""
         value = self.batch
-        for key in measure.path if measure else ():
+        for key in path:
             if (value := part_of(value, key)) is None:
                 return None
-        return measure.target.squeezed(values_of(value)) if measure else None
+        return value
 
 
 class Field:

@@ -158,7 +158,9 @@ class Counted(Field):
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         is_values = kind_of(self.counts) in ("array", "tensor", "sequence")
         counts = values_of(self.counts if is_values else None)
-        if counts.ndim != 1 or (counts.size and counts.dtype.kind not in "iu"):
+        if counts.ndim != 1 or (
+            counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)
+        ):
             raise CollateTypeError(
                 f"like= names {format_path(self.path)}, which is not declared as ragged, and holds "
                 "no count for each sample"

@@ -100,7 +100,8 @@ class Padded(Field):
                 f"the field's samples have {rank} axes, but it is padded like "
                 f"{format_path(self.model.path)}, which pads {len(self.padder.axes)} of "
                 f"{theirs or 'its'} axes",
-                "Say which to pad with Pad(axis=...).",
+                "Say which to pad with Pad(axis=...); they pair up with that field's last ones. "
+                "To share another of its sizes, drop like=, and name the size in both shapes.",
             )
         return self.padder_for(rank)
 
@@ -141,6 +142,11 @@ class Padded(Field):
         rank = (value if own is None else own).ndim - 1
         padder = self.padder_for(rank)
         axes = axes_alike(padder.axes, rank, value.ndim - 1)
+        image = splitting.at(self.model.path) if self.model else None
+        if self.model and image is not None and value.ndim - 1 > rank == len(axes):
+            # A label (H, W) does not show where the classes of its logits are, but its image does.
+            image_rank = self.model.target.squeezed(image).ndim - 1
+            axes = axes_alike(self.model.padder.axes, image_rank, value.ndim - 1)
         sizes = [value.shape[axis + 1] for axis in axes]
         if own is not None and sizes != [own.shape[axis % rank + 1] for axis in padder.axes]:
             raise CollateValueError(

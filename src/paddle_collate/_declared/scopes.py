@@ -19,9 +19,11 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._errors import CollateTypeError, brief, printable
+from .._kinds import kind_of
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _LOCALS = ".<locals>."
+_NONE: Any = object()
 
 
 class Names(dict[str, Any]):
@@ -63,18 +65,23 @@ class Names(dict[str, Any]):
         return {**self._globals, **found}
 
     def __missing__(self, name: str) -> Any:
-        for namespace in self._namespaces(name):
-            if name in namespace:
-                return namespace[name]
-        raise KeyError(name)
+        owner = self._owner
+        member = vars(owner).get(name, _NONE) if isinstance(owner, type) else _NONE
+        if hasattr(member, "__get__") and not isinstance(member, type):
+            member = _NONE  # a method, or what reads a field
+        if member is not _NONE and name not in inspect.get_annotations(owner):
+            return member
+        outer = next((each[name] for each in self._namespaces(name) if name in each), _NONE)
+        # A field's default hides a constant, but not its own type, as in `date: date = None`.
+        if member is not _NONE and (outer is _NONE or kind_of(outer) != "unknown"):
+            return member
+        if outer is _NONE:
+            raise KeyError(name)
+        return outer
 
     def _namespaces(self, name: str) -> Iterator[Mapping[str, Any]]:
-        """The innermost first."""
+        """Those outside the class, the innermost first."""
         owner = self._owner
-        if isinstance(owner, type) and name not in inspect.get_annotations(owner):
-            member = vars(owner).get(name)
-            if isinstance(member, type) or not hasattr(member, "__get__"):
-                yield vars(owner)
         if self._functions and name == self._path:
             yield {name: owner}
         frame = self._frame
@@ -85,9 +92,18 @@ class Names(dict[str, Any]):
             if name in (*code.co_varnames, *code.co_cellvars) if code else name in self._globals:
                 raise self._lost(name, self._functions[depth - 1])
             frame = frame and _enclosing(frame)
+        if not (self._functions or self._frame) and self._path.split(".")[0] not in self._globals:
+            self._refuse_doubt(name)
         yield from (self._globals, vars(builtins))
         # What the module imports only for checkers may be at hand where the collator is built.
         yield next(_callers()).f_locals
+
+    def _refuse_doubt(self, name: str) -> None:
+        """A class that a call such as `TypedDict(...)` made does not say in which function."""
+        for frame in _callers() if name in self._globals else ():
+            value = self._globals[name]
+            if frame.f_globals is self._globals and frame.f_locals.get(name, value) is not value:
+                raise self._lost(name, frame.f_code.co_name)
 
     def _defining_frame(self) -> FrameType | None:
         """Code that is run by `exec`, as in a doctest, has no module that holds its globals."""
@@ -130,8 +146,8 @@ class Names(dict[str, Any]):
         return CollateTypeError(
             f"an annotation of {self._name()} names {brief(name)}, whose value in "
             f"{printable(function)}() can no longer be known",
-            "Build the Collator in that function, or drop the quotes or `from __future__ import "
-            "annotations`.",
+            "Build the Collator right after the class statement, or drop the quotes or "
+            "`from __future__ import annotations`.",
         )
 
     def _name(self) -> str:

@@ -48,14 +48,15 @@ def dynamic_delivery(
 
 
 def held_to(batch_type: Entry, deliver: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
-    """`deliver`, for a `DataLoader[Batch]` that has no function to make `Batch` true."""
+    """`deliver`, for a `DataLoader[Batch]` whose batches no typed function vouches for."""
 
     def deliver_held(batch: Any) -> Any:
         try:
             return batch_type.conform(deliver(batch) if deliver else batch, {})
         except CollateError as error:
             blame_whole(
-                error, f"without a collate_fn, the batch of this DataLoader[{batch_type.name}]"
+                error,
+                f"without a collate_fn for it, this DataLoader[{batch_type.name}]'s batch",
             )
             raise
 
