@@ -193,7 +193,7 @@ def test_lengths_are_matched_across_axes_and_records(inspect):
         'Pad(axis=(0, 1, 2), like="image", dtype="float64")',
         'Shape("batch", "length3", "length1", "length2")',
         'From(7), Pad(like="boxes", dtype="int64"), Shape("batch", "length3")',
-        'weights: Annotated[Tensor, Pad(like=("target", "boxes"))',
+        'weights: Annotated[Tensor, Pad(like=("target", "boxes"), dtype="float64")',
     ):
         assert line in source
     assert inspect("data:ragged_pairs", "--declare").out.count('like="x"') == 1
