@@ -35,7 +35,7 @@ NEWEST_PYTHON ?= python3.13
 compat: compat-oldest compat-newest compat-conda
 
 compat-oldest:
-	$(call test_on,$(OLDEST_PYTHON),oldest,numpy==1.26.0 "pyarrow<22" paddlepaddle==3.0.0 typing-extensions==4.13.0 rich==13.0.0 threadpoolctl==3.5.0)
+	$(call test_on,$(OLDEST_PYTHON),oldest,numpy==1.26.0 "pyarrow<22" "protobuf<7" paddlepaddle==3.0.0 typing-extensions==4.13.0 rich==13.0.0 threadpoolctl==3.5.0)
 
 compat-newest:
 	$(call test_on,$(NEWEST_PYTHON),newest,)

@@ -156,7 +156,7 @@ def test_workers_never_change_a_ranks_samples(shards, shuffled, sharded):
             stream.set_epoch(epoch)
             expected, mapped.value = sorted(xs(stream)), 0
             assert sorted(flat(loader)) == expected and len(expected) == 33
-            assert mapped.value == (66 if shards == 5 else 33)
+            assert mapped.value == (66 if whole.num_shards % 2 else 33)
 
 
 @pytest.mark.parametrize("form", [None, "numpy"])

@@ -78,7 +78,7 @@ def test_without_a_seed_numbers_do_not_depend_on_who_was_late():
 def test_nor_does_a_sampler_that_shares_its_generator_with_the_step(new_loader):
     class Lazy:
         def __iter__(self):
-            return ([np.random.randint(9)] for _ in range(150))
+            return ([np.random.randint(1, 9) * (n != 1)] for n in range(150))
 
     def run(delay):
         np.random.seed(0)
@@ -88,7 +88,7 @@ def test_nor_does_a_sampler_that_shares_its_generator_with_the_step(new_loader):
             for b in new_loader(data, batch_sampler=Lazy(), num_workers=2)
         ]
 
-    assert run(0) == run(0.02)
+    assert run(0) == run(0.002) == run(0.4)  # the last is late until the window is full
 
 
 def noisy(**options):

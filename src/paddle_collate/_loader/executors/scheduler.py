@@ -82,7 +82,8 @@ class Scheduler:
     def _run_ahead(self) -> None:
         if 0 in self._loads and len(self._window) < self._most:
             self._fill(self._most, 1)
-            self._limit = max(self._limit, min(len(self._window), self._most))
+            # At the full reach, refilling would draw a task before the step, and not after it.
+            self._limit = max(self._limit, min(len(self._window), self._most, self._reach - 1))
 
     def _measure(self, ticket: Ticket) -> None:
         """Every batch in the window counts as the largest that has had to wait in it."""
