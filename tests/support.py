@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import gc
+import importlib.metadata
 import multiprocessing
 import os
 import subprocess
@@ -20,6 +21,11 @@ from paddle_collate import CollateError
 
 ROOT = Path(__file__).parent.parent
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def datasets_shuffles_by_shards():
+    """In 5.0, a shuffled stream has one shard and another order, and fails after `take`."""
+    return tuple(map(int, importlib.metadata.version("datasets").split(".")[:2])) >= (5, 1)
 
 
 def plain(value):

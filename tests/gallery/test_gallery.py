@@ -15,6 +15,7 @@ from collections import Counter
 import pytest
 
 from gallery.isolation import PROGRAMS, Server
+from support import datasets_shuffles_by_shards
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Paddle has workers only on Linux")
 
@@ -32,6 +33,10 @@ SEEDS = ({}, {"seed": 5})
 def cases(wanted):
     for name, program in PROGRAMS.items():
         missing = [m for m in program.needs if not importlib.util.find_spec(m.split(".")[0])]
+        if name == "hugging_face_shuffled_and_cut" and not (
+            missing or datasets_shuffles_by_shards()
+        ):
+            missing = ["a later datasets"]
         marks = pytest.mark.skipif(bool(missing), reason=f"needs {missing}")
         for mode in MODES:
             if wanted(program, mode):

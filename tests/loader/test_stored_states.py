@@ -22,7 +22,7 @@ from loading import (
     xs,
 )
 from paddle_collate import LengthBatchSampler
-from support import ROOT, Made, Stream, share_of
+from support import ROOT, Made, Stream, datasets_shuffles_by_shards, share_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This IterableDataset", "ignore:The stream resumes")
 
@@ -120,6 +120,8 @@ DRAWING = {
 def test_a_state_resumes_with_its_numbers_and_readers_and_needs_no_argument(
     name, file, saved_again
 ):
+    if name == "shuffled shards" and not datasets_shuffles_by_shards():
+        pytest.skip("this release of datasets shuffles in another way")
     saved = json.loads((ROOT / "tests/fixtures" / file).read_text())[name]
     options, count = DRAWING[name]
     with as_rank(1, 2):
