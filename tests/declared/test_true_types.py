@@ -117,6 +117,14 @@ def test_a_typed_loader_is_held_to_its_type_after_as_tensors():
     refusal(list, LabelLoader([1], collate_fn=len, as_tensors=True))
 
 
+def test_a_subclass_that_makes_its_own_batches_is_left_alone():
+    class Totals(DataLoader[int]):
+        def __iter__(self):
+            return (int(batch.sum()) for batch in super().__iter__())
+
+    assert list(Totals([1, 2], batch_size=2)) == [3]
+
+
 class Level(enum.IntEnum):
     LOW = 1
 

@@ -359,8 +359,13 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def _delivery(self, job: Job) -> Callable[[Any], Any] | None:
         deliver = dynamic_delivery(self._options.as_tensors, self.places[0], job.own_batches)
         form = getattr(self, "__orig_class__", type(self))
-        # Only a function's own result is vouched for by the checkers.
-        if (self.collate_fn is None or self._options.as_tensors) and form is not DataLoader:
+        # Checkers vouch only for a function's own result, and for a subclass's own `__iter__`.
+        vouched = self.collate_fn is not None and not self._options.as_tensors
+        if (
+            not vouched
+            and form is not DataLoader
+            and type(self).__iter__ is vars(DataLoader)["__iter__"]
+        ):
             with contextlib.suppress(CollateError):  # its names exist only for checkers
                 if (batch := argument_to(DataLoader, form)).form is not Form.ANY:
                     return held_to(EntryReader(()).entry(batch), deliver)
