@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._declared.shapes import Path
 from .tallies import LISTED, Tally
 
 MAX_AXES = 64  # each is compared with every other
 _ABSENT = -1
-Path: TypeAlias = tuple[Any, ...]
 
 
 class FieldAxis(NamedTuple):

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .._declared.shapes import Path
 from .._errors import brief
 from .._kernels.casts import promote
 from .._paddle import TENSOR_DTYPES, tensor_dtype
-from .agreements import Path
 from .findings import usual_dtypes, usual_keys, usual_trait
 from .layout import Layout
 from .survey import FieldSurvey, Survey

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .._declared.shapes import Path
 from .._errors import brief, format_path
-from .agreements import FieldAxis, Path
+from .agreements import FieldAxis
 from .measures import UNEVEN
 from .survey import FieldSurvey, Survey
 from .tallies import Tallies, Tally

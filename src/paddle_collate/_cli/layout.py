@@ -6,7 +6,8 @@ import json
 from collections import Counter
 from typing import Any
 
-from .agreements import FieldAxis, Path
+from .._declared.shapes import Path
+from .agreements import FieldAxis
 from .findings import leading_axes, usual_size, varying_axes
 from .survey import FieldSurvey, Survey
 

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from .._containers import parts_of
+from .._declared.shapes import Path
 from .._errors import MAX_DEPTH, printable, too_deep
 from .._kernels.casts import NUMBER_KINDS
 from .._kernels.numbers import DTYPES
 from .._kinds import classes_of, kind_of
 from .._memory import Array
-from .agreements import Agreements, Path
+from .agreements import Agreements
 from .measures import Shape, Shapes, Values
 from .tallies import Tallies, Tally
 from .traits import Group, Look, Trait, look_at

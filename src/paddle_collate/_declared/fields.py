@@ -49,10 +49,10 @@ class Splitting(NamedTuple):
 
     def values(self, measure: Measured | None) -> Array | None:
         """A mask, lengths or offsets as an array; None if the batch does not hold them."""
-        value = None if measure is None else self.at(measure.path)
-        return (
-            None if measure is None or value is None else measure.target.squeezed(values_of(value))
-        )
+        if measure is None or (value := self.at(measure.path)) is None:
+            return None
+        values: Array = measure.target.squeezed(values_of(value))
+        return values
 
     def at(self, path: Path) -> Any:
         """None if the batch does not hold it."""
