@@ -109,6 +109,8 @@ DATASETS = """
     found = Made(9, lambda i: {
         "boxes": np.array([np.ones(4, "f4")] * (i % 3)), "classes": np.array([1] * (i % 3))
     })
+    Drawing = type("Drawing", (), {"shape": 3})
+    stray = Made(9, lambda i: {"x": Drawing() if i == 8 else np.ones(2)})
     tags = Made(9, lambda i: tuple(tagged(i).values()))
     ragged_pairs = Made(9, lambda i: {"x": (x := [[1] * (1 + i % 3), [2]]), "y": x, "z": x[::-1]})
     exits = Made(9, lambda i: sys.exit(0) if i == 5 else i)
@@ -204,6 +206,10 @@ def test_an_empty_array_is_no_odd_sample_and_sets_no_dtype(inspect):
     batch = Collator(module["Batch"])([sys.modules["data"].found[0]])
     assert batch["boxes"].shape == [1, 0, 4]
     assert [value.numpy().dtype for value in batch.values()] == [np.float32, np.int64]
+
+
+def test_an_objects_own_shape_attribute_is_no_length(inspect):
+    assert "index 8: ['x'] is an object" in inspect("data:stray", status=1).out
 
 
 def test_padding_by_length(inspect):
