@@ -17,7 +17,7 @@ import numpy as np
 import paddle
 import pytest
 
-from paddle_collate import CollateError
+from paddle_collate import CollateError, DataLoader
 
 ROOT = Path(__file__).parent.parent
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -52,6 +52,22 @@ def refusal(function, *arguments, **options):
     with pytest.raises(CollateError) as caught:
         function(*arguments, **options)
     return caught.value
+
+
+def outcome(dataset, collate):
+    """An epoch's batches, or its error."""
+    loader = DataLoader(
+        dataset,
+        batch_size=3,
+        shuffle=len(dataset) > 0,
+        seed=0,
+        collate_fn=collate,
+        as_tensors=False,
+    )
+    try:
+        return plain(list(loader))
+    except CollateError as error:
+        return type(error), str(error), error.index
 
 
 def with_odd(usual, odd, position, count=300):

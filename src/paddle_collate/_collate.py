@@ -28,6 +28,10 @@ def default_collate_fn(batch: Any) -> Any:
     try:
         return collate(samples, None, 0)
     except CollateError as error:
+        if (
+            samples is not batch and samples.__class__ is not list
+        ):  # a table: by sample, it is named
+            return default_collate_fn(list(batch))
         raised_on(error, samples)
         raise
 

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from paddle_collate import (
-    CollateError,
     Collator,
     Computed,
     Concat,
@@ -31,7 +30,7 @@ from paddle_collate import (
     Using,
 )
 from paddle_collate._kernels.gathered import Gathered
-from support import Made, assert_same, plain
+from support import Made, assert_same, outcome
 
 Pair = collections.namedtuple("Pair", "x y")
 Item = dataclasses.make_dataclass("Item", ["x", "y"])
@@ -44,7 +43,7 @@ ARRAYS = [
     arrays(dtype, st.tuples(st.integers(low, 3), *map(st.just, rest)), elements=st.integers(0, 1))
     for dtype in ("u2", "f4", "?")
     for low in (0, 3)
-    for rest in ((), (2,))
+    for rest in ((), (2,), (2, 60))
 ]
 VALUES = [*FOR_ARROW, *ARRAYS, INTS.map(np.int32), FLOATS.map(np.float32), INTS | FLOATS]
 
@@ -77,16 +76,6 @@ DECLARED = [
 COLLATES = RULES.map(lambda rules: Collator(rules=rules)) | st.sampled_from(
     [None, list, *map(Collator, DECLARED)]
 )
-
-
-def outcome(dataset, collate):
-    loader = DataLoader(
-        dataset, batch_size=3, shuffle=True, seed=0, collate_fn=collate, as_tensors=False
-    )
-    try:
-        return plain(list(loader))
-    except CollateError as error:
-        return type(error), str(error), error.index
 
 
 def assert_alike(table, collate):

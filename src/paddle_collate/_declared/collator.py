@@ -23,7 +23,7 @@ from .._errors import (
     raised_on,
     renumber,
 )
-from .._kernels.gathered import Gathered
+from .._kernels.gathered import by_column
 from .._kinds import kind_of
 from .._stock_loader import for_stock_loader
 from .annotations import ANY, Annotation, Scope, unwrap
@@ -105,7 +105,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         self._repr = f"Collator({', '.join(arguments)})"
 
     def __call__(self, batch: Sequence[_SampleT_contra], /) -> _BatchT_co:
-        """Collate the samples, or raise a `CollateError` that names the field and the sample."""
+        """Collate the samples, or a whole `Table`. A `CollateError` names the field and sample."""
         if is_stock_loader(sys._getframe(1)):  # pyright: ignore[reportPrivateUsage]
             adapted: _BatchT_co = for_stock_loader(self, batch)
             return adapted
@@ -119,6 +119,9 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
             while UNSETTLED in layouts and (known := settle(layouts)):
                 result = collate(samples, layouts := known)
         except CollateError as error:
+            is_table = samples is not batch and samples.__class__ is not list
+            if is_table:  # only its samples show which one is to blame
+                return self(list(batch))
             raised_on(error, samples)
             raise
         return result
@@ -133,7 +136,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         return mapped
 
     def _present(self, samples: Sequence[Any]) -> Sequence[int]:
-        if not self._skip_none or isinstance(samples, Gathered):
+        if not self._skip_none or by_column(samples).is_complete:
             return range(len(samples))
         kept = [position for position, sample in enumerate(samples) if sample is not None]
         if not kept:

@@ -16,7 +16,7 @@ from .._errors import CollateError, CollateValueError, format_path, renumber
 from .._kernels.casts import cast
 from .._kernels.crop import Cropper
 from .._kernels.extents import Extent, lengths_of, mask_of
-from .._kernels.gathered import Ragged
+from .._kernels.gathered import by_column
 from .._kernels.numbers import BOOL
 from .._kernels.operands import values_of
 from .._kernels.pad import Padder
@@ -301,8 +301,8 @@ def _rank_of(samples: Sequence[Any]) -> int | None:
 
 def _flags_of(masks: Sequence[Any], extent: Extent) -> bytearray | None:
     """The usual own masks, lists of small ints that need no cutting, as one run of bytes."""
-    if isinstance(masks, Ragged):
-        values = masks.values(None) if [masks.lengths] == list(extent.lengths) else None
+    if lengths := by_column(masks).lengths():
+        values = by_column(masks).joined(None) if [lengths] == list(extent.lengths) else None
         return None if values is None or values.ndim > 1 else bytearray((values != 0).data)
     if classes_of(masks) == {list} and [list(map(len, masks))] == list(extent.lengths):
         with contextlib.suppress(TypeError, ValueError):

@@ -33,7 +33,7 @@ from .._errors import (
     describe,
     place_under,
 )
-from .._kernels.gathered import Records
+from .._kernels.gathered import Records, by_column
 from .._kinds import CONTAINERS, classes_of, kind_of
 from .entries import Entry
 from .fields import Added, Field, Layouts, Splitting
@@ -61,12 +61,12 @@ class Record(Field):
         return tuple(values.values()) if self.form == "tuple" else self.cls(**values)
 
     def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
-        gathered = samples if isinstance(samples, Records) else None
-        cls = samples[0].__class__ if gathered is None else gathered.cls
-        plain = cls in (dict, tuple, list) and gathered is None
-        plain = plain and countOf(map(type, samples), cls) == len(samples)
-        if not plain and gathered is None:
-            _require_records(samples)
+        plain = False
+        if (cls := by_column(samples).cls) is None:
+            cls = samples[0].__class__
+            plain = cls in (dict, tuple, list) and countOf(map(type, samples), cls) == len(samples)
+            if not plain:
+                _require_records(samples)
         values: dict[Any, Any] = {}
         for slot in self.schedule or self.slots:
             field, key = slot.field, slot.key if cls is dict else slot.position
@@ -137,13 +137,13 @@ class Undeclared(Field):
         if not self.ruled.slots:
             batch = mark_fields(collate(samples, self.types, self.depth))
             return list(batch) if batch.__class__ is Fields else batch
-        if isinstance(samples, Records) and samples.cls in (dict, tuple):
-            done = self.ruled.collate_slots(samples.as_dicts(), layouts)
+        if (gathered := by_column(samples)).cls in (dict, tuple):
+            done = self.ruled.collate_slots(Records(dict, gathered.columns, len(samples)), layouts)
             fields = {
                 key: done[key] if key in done else collate(column, self.types, self.depth + 1)
-                for key, column in samples.columns.items()
+                for key, column in gathered.columns.items()
             }
-            samples = [samples.cls()]  # all that is still asked of them is their class
+            samples = [gathered.cls()]  # all that is still asked of them is their class
         else:
             dicts = _same_containers(samples)
             done = self.ruled.collate_slots(dicts, layouts)
@@ -192,8 +192,9 @@ class Each(Field):
     slot: Slot  # which stands for each of them
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        if isinstance(samples, Records) and samples.cls is (dict if self.form == "dict" else tuple):
-            values = self._record(dict(samples.columns)).collate_slots(samples.as_dicts(), layouts)
+        if (gathered := by_column(samples)).cls is (dict if self.form == "dict" else tuple):
+            by_name = Records(dict, gathered.columns, len(samples))
+            values = self._record(gathered.columns).collate_slots(by_name, layouts)
         else:
             dicts = _same_containers(samples)
             if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
@@ -221,7 +222,7 @@ class Each(Field):
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         return self._record(parts_of(value, kind_of(value))).split(value, splitting)
 
-    def _record(self, parts: dict[Any, Any]) -> Record:
+    def _record(self, parts: Iterable[Any]) -> Record:
         return Record(self.form, None, [self.slot.reading(key) for key in parts])
 
 

@@ -10,7 +10,7 @@ from types import BuiltinMethodType, MethodType
 from typing import Any
 
 from .._errors import CollateError, CollateKeyError, brief, mixed_kinds, odd_and_usual
-from .._kernels.gathered import Gathered, Records
+from .._kernels.gathered import by_column
 from .._kinds import kind_of
 from .fields import Default, Field, Kept, Layouts, Result
 
@@ -48,6 +48,13 @@ def _part(sample: Any, key: Any, position: int | None) -> Any:
     return sample[position] if -len(sample) <= position < len(sample) else ABSENT
 
 
+def _follow(value: Any, steps: Sequence[Any]) -> Any:
+    for step in steps:
+        if value is None or (value := _part(value, step, position_of(step))) is ABSENT:
+            break
+    return value
+
+
 @dataclass
 class Slot:
     """One field of a record, and where each sample holds it."""
@@ -78,33 +85,26 @@ class Slot:
 
     def read(self, sample: Any) -> Any:
         value = _part(sample, self.key, self.position)
-        if value is ABSENT and self.steps:
-            value = sample
-            for step in self.steps:
-                if value is None or (value := _part(value, step, position_of(step))) is ABSENT:
-                    return value
-        return value
+        return _follow(sample, self.steps) if value is ABSENT and self.steps else value
 
     def read_column(self, samples: Sequence[Any]) -> Sequence[Any]:
-        """What `read` gives for each sample."""
-        if isinstance(samples, Records):
-            column: Sequence[Any] | None = samples.columns.get(
-                self.position if samples.cls is tuple else self.key
-            )
-            if column is not None:
-                return column
-            column = samples
-            for step in self.steps:
-                column = column.columns.get(step) if isinstance(column, Records) else None
-            if column is not None and column is not samples:
-                return column
-            if samples.cls is dict and not self.steps:
+        """What `read` gives for each sample. Of a table, it gathers no other column."""
+        if (gathered := by_column(samples)).cls is not None:
+            own = gathered.columns.get(self.position if gathered.cls is tuple else self.key)
+            if own is not None:
+                return own
+            column, steps = samples, self.steps
+            while steps and steps[0] in by_column(column).columns:
+                column, steps = by_column(column).columns[steps[0]], steps[1:]
+            if column is not samples:
+                return [_follow(value, steps) for value in column] if steps else column
+            if gathered.cls is dict:
                 return [ABSENT] * len(samples)
         return list(map(self.read, samples))
 
     def read_all(self, samples: Sequence[Any]) -> Sequence[Any]:
         column = self.read_column(samples)
-        if not isinstance(column, Gathered) and any(value is ABSENT for value in column):
+        if not by_column(column).is_complete and any(value is ABSENT for value in column):
             raise self.missing(column) from None
         return column
 
@@ -130,7 +130,7 @@ class Slot:
             and self.is_plain
         ):
             values = list(map(dict[Any, Any].get, samples, repeat(self.key)))
-        elif isinstance(values := self.read_column(samples), Gathered):
+        elif by_column(values := self.read_column(samples)).is_complete:
             return values
         return [value for value in values if value is not None and value is not ABSENT]
 
@@ -138,15 +138,14 @@ class Slot:
         """Those of a mask's name, by name alone."""
         if not isinstance(self.name, str):
             return []
-        if isinstance(samples, Records) and samples.cls in (dict, tuple):
-            own: Sequence[Any] = samples.columns.get(self.name, [])
-            return own
+        if (gathered := by_column(samples)).cls in (dict, tuple):
+            return gathered.columns.get(self.name, [])
         column = [_part(sample, self.name, None) for sample in samples]
         return [None if value is ABSENT else value for value in column]
 
     def collate_optional(self, column: Sequence[Any], layouts: Layouts) -> Any:
         """ABSENT if the field may be, and every sample leaves it out."""
-        if isinstance(column, Gathered):
+        if by_column(column).is_complete:
             vacant = absent = [False]
         elif self.field.reads_samples:
             vacant = absent = [value is ABSENT for value in column]

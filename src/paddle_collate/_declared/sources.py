@@ -13,7 +13,7 @@ import numpy as np
 
 from .._errors import CollateError, CollateValueError, blame_source, blame_whole, brief
 from .._kernels.casts import cast
-from .._kernels.gathered import Dense, Gathered
+from .._kernels.gathered import Dense, by_column
 from .._kernels.ragged import bounding_shape
 from .._kernels.stack import ROWS, stack
 from .._kinds import classes_of, kind_of, kind_of_class
@@ -23,6 +23,7 @@ from .joined import Concatenated
 from .modifiers import Rules
 from .padded import Padded
 from .slots import ABSENT, Slot, steps_of
+from .targets import Target
 
 
 def slot_for(plain: Slot, rules: Rules) -> Slot:
@@ -47,7 +48,7 @@ def slot_for(plain: Slot, rules: Rules) -> Slot:
             )
         if not rules.fill:
             return slot
-        return FilledSlot(**vars(slot), fill=rules.fill.value, into_array=bool(target))
+        return FilledSlot(**vars(slot), fill=rules.fill.value, target=target)
 
     if not (rules.source and rules.source.more):
         return reading(rules.source and rules.source.key)
@@ -57,10 +58,10 @@ def slot_for(plain: Slot, rules: Rules) -> Slot:
 
 @dataclass(kw_only=True)
 class FilledSlot(Slot):
-    """`into_array` says that the values are joined, so that the fill is never handed out itself."""
+    """With a `target` the values are joined, so that the fill is never handed out itself."""
 
     fill: Any
-    into_array: bool
+    target: Target | None
     is_plain = False
 
     @property
@@ -69,10 +70,13 @@ class FilledSlot(Slot):
 
     def read_column(self, samples: Sequence[Any]) -> Sequence[Any]:
         column = super().read_column(samples)
-        if isinstance(column, Gathered):
+        gathered, target = by_column(column), self.target
+        if gathered.is_complete:
             return column
-        if not self.into_array:
+        if not target:
             return [copy.deepcopy(self.fill) if v is None or v is ABSENT else v for v in column]
+        if not target.settles_late and (filled := gathered.filled(self.fill, target.dtype)):
+            return filled
         present = next(
             (value for value in column if value is not None and value is not ABSENT), None
         )
@@ -106,17 +110,17 @@ class StackingSlot(Slot):
     def read_column(self, samples: Sequence[Any]) -> Sequence[Any]:
         is_strict = not (self.optional or self.omissible)
         columns = [p.read_all(samples) if is_strict else p.read_column(samples) for p in self.parts]
-        if all(isinstance(column, Dense) for column in columns) and (whole := self._whole(columns)):
+        if whole := self._whole(columns):
             return whole
         rows = list(zip(*columns))
         if all(kind_of_class(cls) == "number" for column in columns for cls in classes_of(column)):
             return list(map(list, rows))
         return [self._sample(row, position) for position, row in enumerate(rows)]
 
-    def _whole(self, columns: list[Any]) -> Dense | None:
+    def _whole(self, columns: list[Sequence[Any]]) -> Dense | None:
         """A table's columns, without a step for each sample."""
-        arrays = [column.stacked(self.dtype) for column in columns]
-        forms = {column.form for column in columns}
+        arrays = [by_column(column).stacked(self.dtype) for column in columns]
+        forms = {by_column(column).form for column in columns}
         if classes_of(arrays) == {np.ndarray}:
             with contextlib.suppress(CollateError):  # by sample, it names the right one
                 values = np.ascontiguousarray(np.moveaxis(stack(arrays), 0, -1))

@@ -12,7 +12,7 @@ import numpy as np
 from .._compat.paddle import paddle
 from .._errors import CollateError, CollateTypeError, blame_whole
 from .._kernels.casts import NUMBER_KINDS, cast, refuse_rounded_ints, to_bfloat16
-from .._kernels.gathered import Dense, Ragged
+from .._kernels.gathered import by_column
 from .._kernels.operands import values_of
 from .._kernels.ragged import Joining, bounding_shape
 from .._kernels.stack import stack
@@ -41,6 +41,11 @@ class Target:
     scalars: tuple[type, ...] = ()  # if given, the dtype is made one of these
     family: Family | None = None
     outline: Outline = field(default_factory=Outline)
+
+    @property
+    def settles_late(self) -> bool:
+        """Whether `finish` may cast, for which it looks at what each sample was."""
+        return bool(self.bfloat16 or self.family or self.scalars)
 
     def finish(
         self, batch: Any, samples: Sequence[Any], named: NamedSizes, joining: Joining | None = None
@@ -138,8 +143,8 @@ def _dtype_of(scalar: Any) -> DType:
 
 def _has_own_dtype(samples: Sequence[Any]) -> bool:
     """Whether a sample is made of NumPy's or Paddle's float64, and not of Python's numbers."""
-    if isinstance(samples, (Dense, Ragged)):
-        return samples.form != "python"
+    if form := by_column(samples).form:
+        return form != "python"
     for sample in samples:
         while sample.__class__ in (list, tuple) and sample:
             sample = sample[0]

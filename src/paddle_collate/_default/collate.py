@@ -23,7 +23,7 @@ from .._errors import (
     renumber,
     too_deep,
 )
-from .._kernels.gathered import Gathered, Ragged, Records
+from .._kernels.gathered import Gatherable, Gathered, all_of, by_column
 from .._kernels.numbers import PACKED, pack_column, pack_table
 from .._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
 from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
@@ -39,7 +39,7 @@ def as_samples(batch: Any) -> Sequence[Any]:
         return batch
     if kind_of(batch) in ("text", "mapping") or not hasattr(batch, "__iter__"):
         raise CollateTypeError(f"the batch {describe(batch)}", "Pass a list of samples.")
-    samples = list(batch)
+    samples = all_of(batch) if isinstance(batch, Gatherable) else list(batch)
     if not samples:
         raise EmptyBatchError("the batch is empty", "Pass at least one sample.")
     return samples
@@ -47,9 +47,9 @@ def as_samples(batch: Any) -> Sequence[Any]:
 
 def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
     """Collate one field. Samples of one common class take the short way."""
-    if isinstance(samples, Gathered) and not types:
-        batch = _collate_gathered(samples, depth)
-        return collate(samples.samples(), None, depth) if batch is None else batch
+    if samples.__class__ is not list and not types:
+        batch = _collate_gathered(by_column(samples), depth)
+        return collate(list(samples), None, depth) if batch is None else batch
     cls = samples[0].__class__
     if types:
         if (rule := rule_for(samples, types)) is not None:
@@ -87,15 +87,12 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
 
 def _collate_gathered(samples: Gathered, depth: int) -> Any:
     """None if there is no short way. A failure is not explained: that is done by sample."""
-    if isinstance(samples, Records):
-        fields = {key: collate(column, None, depth + 1) for key, column in samples.columns.items()}
-        if samples.cls is tuple:
-            return list(fields.values())
-        return fields if samples.cls is dict else build_record(samples.cls, fields)
-    batch = samples.stacked(None)
-    if batch is not None and isinstance(samples, Ragged) and samples.form == "python":
-        return list(batch.T.copy())  # lists are collated by position
-    return batch
+    if samples.cls is None:
+        return samples.by_default()
+    fields = {key: collate(column, None, depth + 1) for key, column in samples.columns.items()}
+    if samples.cls is tuple:
+        return list(fields.values())
+    return fields if samples.cls is dict else build_record(samples.cls, fields)
 
 
 def rule_for(samples: Sequence[Any], types: TypeRules) -> Callable[[list[Any]], Any] | None:

@@ -14,7 +14,7 @@ from .._devices import Tensor
 from .._errors import CollateTypeError
 from .._memory import Array, DType, empty
 from .casts import unrepresentable
-from .gathered import Ragged
+from .gathered import by_column
 from .numbers import pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .ragged import aligned_operands, first_entry_class
@@ -26,8 +26,9 @@ _LARGE_SAMPLE = 2048
 
 def concat(samples: Sequence[Any], axis: int, dtype: DType | None) -> tuple[Any, list[int]]:
     """The joined samples, and the boundaries between them: one more than there are samples."""
-    if isinstance(samples, Ragged) and not axis and (values := samples.values(dtype)) is not None:
-        return values, list(accumulate(samples.lengths, initial=0))
+    column = by_column(samples)
+    if not axis and (lengths := column.lengths()) and (values := column.joined(dtype)) is not None:
+        return values, list(accumulate(lengths, initial=0))
     first = samples[0]
     cls = first.__class__
     if countOf(map(type, samples), cls) == len(samples):

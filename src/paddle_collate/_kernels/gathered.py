@@ -1,22 +1,24 @@
 """Samples that were gathered by column.
 
-Each is a true sequence of the samples, so any rule can take it. A kernel that knows the class
-takes its arrays instead, as one more short way: it gives up wherever the result might differ.
+Each `Gathered` is a true sequence of the samples, so any rule can take it. Its methods are short
+ways to a rule's result, which give None wherever the result might differ. `by_column` lets a
+kernel try them on any samples, without asking what it was given.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise, repeat
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._containers import build_record
 from .._devices import cpu
 from .._errors import CollateError
-from .._memory import Array, DType, join_bytes
+from .._memory import Array, DType
 from .._paddle import to_tensor
 from .casts import NUMBER_KINDS, cast
 from .numbers import BOOL, FLOAT64, INT64
@@ -24,7 +26,7 @@ from .numbers import BOOL, FLOAT64, INT64
 # What a sample is: NumPy's values, Python's numbers or lists of them, or a Tensor.
 Form: TypeAlias = Literal["numpy", "python", "tensor"]
 _OF_PYTHON = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64}
-
+_NO_WIDER_THAN: dict[type, str] = {bool: "biuf", int: "iuf", float: "f"}
 
 if TYPE_CHECKING:
     _Samples = Sequence[Any]
@@ -33,6 +35,12 @@ else:  # an abstract base would slow every `isinstance` down
 
 
 class Gathered(_Samples):
+    """The base class knows no short way. `by_column` gives one for samples that are in a list."""
+
+    is_complete = False  # whether it is known that no sample is None
+    form: Form | None = None  # if the samples are numbers, or rows of them
+    cls: Any = None  # if the samples are records
+    columns: Mapping[Any, Sequence[Any]] = {}  # their fields
     _samples: list[Any] | None = None
 
     def __len__(self) -> int:
@@ -49,31 +57,81 @@ class Gathered(_Samples):
             self._samples = self._make_samples()
         return self._samples
 
+    def lengths(self) -> list[int] | None:
+        """Each sample's length on its first axis."""
+        return None
+
     def stacked(self, dtype: DType | None) -> Any:
-        """What `stack` would make of the samples, or None."""
+        """What `stack` would make of the samples."""
+        return None
+
+    def by_default(self) -> Any:
+        """What the default rules would make of samples that are no records."""
+        return None
+
+    def joined(self, dtype: DType | None) -> Array | None:
+        """A new array of the samples, end to end along their first axis."""
+        return None
+
+    def wide_rows(self, dtype: DType | None) -> WideRows | None:
+        """For samples so large that joining them first would cost more than a step for each."""
+        return None
+
+    def filled(self, fill: Any, dtype: DType | None) -> Gathered | None:
+        """With `fill` in place of each None, for a field that is joined in `dtype`."""
+        return None
+
+    def spread(self, present: NDArray[np.bool_], fill: Any, dtype: DType | None) -> Gathered | None:
+        """`filled`, where these are the samples that are `present`."""
         return None
 
     def _make_samples(self) -> list[Any]:
         raise NotImplementedError
 
 
-class _Numbers(Gathered):
-    """`values` is a new array, or a Tensor that only Paddle can hold."""
+_IN_A_LIST = Gathered()
 
-    form: Form
-    _gathered: Any = None
+
+def by_column(samples: Sequence[Any]) -> Gathered:
+    """The short ways that these samples offer, which may be none."""
+    return samples if isinstance(samples, Gathered) else _IN_A_LIST
+
+
+class Gatherable:
+    """A dataset that a collate function can take whole."""
+
+    def _gather_all(self) -> Sequence[Any]:
+        raise NotImplementedError
+
+
+def all_of(dataset: Gatherable) -> Sequence[Any]:
+    return dataset._gather_all()  # pyright: ignore[reportPrivateUsage]
+
+
+class WideRows(NamedTuple):
+    """Each sample's values as a flat view of the table, which is only to be read."""
+
+    views: list[Array]
+    trailing: tuple[int, ...]  # a sample's shape after its first axis
+
+
+class _Numbers(Gathered):
+    """`_values` is a new array, or a Tensor that only Paddle can hold."""
+
+    is_complete = True
     _is_given = False
 
     @property
     def _values(self) -> Any:
-        if self._gathered is None:
-            self._gathered = self._gather()
-        return self._gathered
-
-    def _gather(self) -> Any:
         raise NotImplementedError
 
-    def values(self, dtype: DType | None) -> Array | None:
+    def by_default(self) -> Any:
+        batch = self.stacked(None)
+        if batch is None or self.form != "python" or batch.ndim == 1:
+            return batch
+        return _as_lists(np.moveaxis(batch, 0, -1).copy())  # lists are collated by position
+
+    def _in(self, dtype: DType | None) -> Array | None:
         """An array of the caller's own, in the dtype that the samples would be joined in."""
         values = self._values
         if values.__class__ is not np.ndarray or not values.size:
@@ -85,7 +143,7 @@ class _Numbers(Gathered):
             return own
         if self.form == "tensor" or dtype.kind not in NUMBER_KINDS:
             return None
-        if values.itemsize < 8 and dtype is _OF_PYTHON.get(values.dtype.kind):
+        if values.itemsize < 8 and dtype == _OF_PYTHON.get(values.dtype.kind):
             return values.astype(dtype)
         with contextlib.suppress(CollateError):
             return cast(values, dtype)
@@ -94,25 +152,57 @@ class _Numbers(Gathered):
     def _unshared(self) -> Any:
         """Two fields may be made from one column."""
         given, self._is_given = self._is_given, True
-        return (
-            self._values.copy() if given and self._values.__class__ is np.ndarray else self._values
-        )
+        values = self._values
+        return values.copy() if given and values.__class__ is np.ndarray else values
+
+
+def _as_lists(array: Array) -> list[Any]:
+    return list(array) if array.ndim == 2 else list(map(_as_lists, array))
 
 
 class Dense(_Numbers):
-    """Samples of one shape, along the first axis."""
+    """Samples of one shape, along the first axis of `values`."""
 
     def __init__(self, values: Any, form: Form) -> None:
-        self._gathered, self.form = values, form
+        self._array, self.form = values, form
+
+    @property
+    def _values(self) -> Any:
+        return self._array
 
     def __len__(self) -> int:
-        return int(self._values.shape[0])
+        return int(self._array.shape[0])
+
+    def lengths(self) -> list[int] | None:
+        has_rows = self.form != "tensor" and self._array.ndim > 1
+        return [self._array.shape[1]] * len(self) if has_rows else None
 
     def stacked(self, dtype: DType | None) -> Any:
-        if self._values.__class__ is not np.ndarray:
-            return self._values.clone() if dtype is None else None
-        values = self.values(dtype)
+        if self._array.__class__ is not np.ndarray:
+            return self._array.clone() if dtype is None else None
+        values = self._in(dtype)
         return to_tensor(values) if values is not None and self.form == "tensor" else values
+
+    def joined(self, dtype: DType | None) -> Array | None:
+        values = self._in(dtype) if self.lengths() else None
+        return None if values is None else values.reshape(-1, *values.shape[2:])
+
+    def spread(self, present: NDArray[np.bool_], fill: Any, dtype: DType | None) -> Gathered | None:
+        kinds = _NO_WIDER_THAN.get(fill.__class__)
+        if kinds is None or self._array.ndim > 1 or (values := self._in(dtype)) is None:
+            return None
+        stand_in = np.array([fill])
+        widens = self.form == "python" and dtype is None and values.dtype.kind not in kinds
+        if widens or stand_in.dtype.hasobject:
+            return None
+        try:
+            if self.form == "numpy":  # among NumPy's numbers, the fill takes their dtype first
+                stand_in = cast(stand_in, self._array.dtype)
+            out = cast(stand_in, values.dtype).repeat(len(present))
+        except CollateError:
+            return None
+        out[present] = values
+        return Dense(out, "python" if self.form == "python" and dtype is None else "numpy")
 
     def _make_samples(self) -> list[Any]:
         values = self._unshared()
@@ -126,39 +216,91 @@ class Dense(_Numbers):
 
 
 class Ragged(_Numbers):
-    """Samples that differ in length. `rows` are views of the table, and only to be read."""
+    """Samples that differ in length.
 
-    def __init__(self, rows: list[Array], lengths: list[int], form: Form) -> None:
-        self.rows, self.lengths, self.form = rows, lengths, form
+    Args:
+        join: makes a new array of them, end to end.
+        wide: gives them one by one, if they are large.
+    """
 
-    def _gather(self) -> Any:
-        first = self.rows[0]
-        return np.ndarray((sum(self.lengths), *first.shape[1:]), first.dtype, join_bytes(self.rows))
+    def __init__(
+        self,
+        lengths: list[int],
+        form: Form,
+        join: Callable[[], Array],
+        wide: Callable[[], WideRows] | None = None,
+    ) -> None:
+        self._lengths, self._join, self._wide = lengths, join, wide
+        self.form = form
+        self._array: Array | None = None
+
+    @property
+    def _values(self) -> Any:
+        if self._array is None:
+            self._array = self._join()
+        return self._array
 
     def __len__(self) -> int:
-        return len(self.lengths)
+        return len(self._lengths)
+
+    def lengths(self) -> list[int] | None:
+        return self._lengths
 
     def stacked(self, dtype: DType | None) -> Any:
-        count, length = len(self.lengths), self.lengths[0]
-        values = self.values(dtype) if self.lengths.count(length) == count else None
+        count, length = len(self._lengths), self._lengths[0]
+        values = self._in(dtype) if self._lengths.count(length) == count else None
         return None if values is None else values.reshape(count, length, *values.shape[1:])
+
+    def joined(self, dtype: DType | None) -> Array | None:
+        return self._in(dtype)
+
+    def wide_rows(self, dtype: DType | None) -> WideRows | None:
+        if self._wide is None:
+            return None
+        rows = self._wide()
+        own = rows.views[0].dtype
+        natural = _OF_PYTHON[own.kind] if self.form == "python" else own
+        return rows if own == (natural if dtype is None else dtype) else None
+
+    def spread(self, present: NDArray[np.bool_], fill: Any, dtype: DType | None) -> Gathered | None:
+        if fill.__class__ is not list or fill or self._values.ndim > 1 or not self.form:
+            return None
+        lengths = np.zeros(len(present), np.int64)
+        lengths[present] = self._lengths
+        return Ragged(lengths.tolist(), self.form, self._unshared)
 
     def _make_samples(self) -> list[Any]:
         values = self._values.tolist() if self.form == "python" else self._unshared()
-        return [values[start:end] for start, end in pairwise(accumulate(self.lengths, initial=0))]
+        return [values[start:end] for start, end in pairwise(accumulate(self._lengths, initial=0))]
+
+
+class WithNulls(Gathered):
+    """Samples of which some are None. `others` are those that are `present`, at least one."""
+
+    def __init__(self, present: NDArray[np.bool_], others: Sequence[Any]) -> None:
+        self._present, self._others = present, others
+
+    def __len__(self) -> int:
+        return len(self._present)
+
+    def filled(self, fill: Any, dtype: DType | None) -> Gathered | None:
+        return by_column(self._others).spread(self._present, fill, dtype)
+
+    def _make_samples(self) -> list[Any]:
+        others = iter(self._others)
+        return [next(others) if present else None for present in self._present.tolist()]
 
 
 class Records(Gathered):
     """Dicts, tuples, NamedTuples or dataclasses of the class `cls`."""
 
-    def __init__(self, cls: Any, columns: Mapping[Any, Any], count: int) -> None:
+    is_complete = True
+
+    def __init__(self, cls: Any, columns: Mapping[Any, Sequence[Any]], count: int) -> None:
         self.cls, self.columns, self._count = cls, columns, count
 
     def __len__(self) -> int:
         return self._count
-
-    def as_dicts(self) -> Records:
-        return self if self.cls is dict else Records(dict, self.columns, self._count)
 
     def _make_samples(self) -> list[Any]:
         rows = zip(*self.columns.values())

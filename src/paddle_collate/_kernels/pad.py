@@ -28,7 +28,7 @@ from .._memory import LARGE, Array, DType, empty, join_bytes, may_allocate
 from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
 from .extents import Extent, filler, is_zero, masks_by_length, place, row_masks
-from .gathered import Ragged
+from .gathered import Gathered, WideRows, by_column
 from .numbers import BOOL, pack_column, pack_rows, packable_dtype
 from .operands import join
 from .pad_tensors import pad_tensors
@@ -75,7 +75,9 @@ class Padder:
     def _pad(
         self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
-        if isinstance(samples, Ragged) and (result := self._pad_ragged(samples, dtype, floors)):
+        column = by_column(samples)
+        lengths = column.lengths() if self.axes == (0,) else None
+        if lengths and (result := self._pad_gathered(column, lengths, dtype, floors)):
             return result
         cls = samples[0].__class__
         uniform = countOf(map(type, samples), cls) == len(samples)
@@ -98,8 +100,8 @@ class Padder:
 
     def lengths(self, samples: Sequence[Any]) -> list[list[int]]:
         """On each padded axis. What is wrong with a sample is left for `pad` to say."""
-        if self.axes == (0,) and isinstance(samples, Ragged):
-            return [samples.lengths]
+        if self.axes == (0,) and (lengths := by_column(samples).lengths()):
+            return [lengths]
         if self.axes == (0,) and classes_of(samples).issubset(ROWS):
             return [list(map(len, samples))]
         shapes = list(map(bounding_shape, samples))
@@ -185,32 +187,38 @@ class Padder:
             return out, Extent((0,), (size,), (lengths,), self.left)
         return None
 
-    def _pad_ragged(
-        self, rows: Ragged, declared: DType | None, floors: Floors
+    def _pad_gathered(
+        self, rows: Gathered, uncut: list[int], declared: DType | None, floors: Floors
     ) -> tuple[Array, Extent] | None:
-        if rows.form == "numpy" and self.axes == (0,) and rows.rows[0].ndim > 1:
-            # Wide rows: one copy, straight from the table.
-            arrays = rows.rows
-            return self._pad_arrays(arrays, declared, floors) or self._pad_anything(
-                arrays, declared, floors
-            )
-        if self.axes != (0,) or (values := rows.values(declared)) is None:
-            return None
-        lengths = rows.lengths
         try:
-            size, cut = self._size(lengths, 0, floors)
+            size, cut = self._size(uncut, 0, floors)
+            lengths = [min(length, size) for length in uncut] if cut else uncut
+            extent = Extent((0,), (size,), (lengths,), self.left)
+            if size and (wide := rows.wide_rows(declared)):
+                return self._pad_wide(wide, lengths, size, cut), extent
+            if not size or (values := rows.joined(declared)) is None:
+                return None
             out = self._filled((len(lengths), size, *values.shape[1:]), values.dtype)
         except CollateError:
             return None
         if cut:
-            lengths = [min(length, size) for length in lengths]
             # Each row is a part that stays and a part that is cut, or the other way round.
-            parts = [(kept, n - kept) for n, kept in zip(rows.lengths, lengths)]
+            parts = [(kept, n - kept) for n, kept in zip(uncut, lengths)]
             order = slice(None, None, -1 if self.truncate == "left" else 1)
             stays = np.tile([True, False][order], len(parts))
             values = values[stays.repeat(np.array(parts)[:, order].ravel())]
         out[row_masks(lengths, size, self.left)] = values
-        return out, Extent((0,), (size,), (lengths,), self.left)
+        return out, extent
+
+    def _pad_wide(self, rows: WideRows, lengths: list[int], size: int, cut: bool) -> Array:
+        """One copy, straight from the table."""
+        views, width = rows.views, math.prod(rows.trailing)
+        if cut:
+            kept = self._kept(size * width)
+            views = [view[kept] for view in views]
+        flat_lengths = [length * width for length in lengths]
+        out = self._interleave(views, flat_lengths, size * width, views[0].dtype)
+        return out.reshape(len(views), size, *rows.trailing)
 
     def _pad_arrays(
         self, arrays: Sequence[Array], declared: DType | None, floors: Floors

@@ -32,7 +32,7 @@ from .._paddle import (
     to_tensor,
 )
 from .casts import NUMBER_KINDS
-from .gathered import Gathered
+from .gathered import by_column
 from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packable_dtype
 from .operands import Casting, join
 from .threads import fill_rows
@@ -52,8 +52,8 @@ _DTYPE, _NDIM, _SHAPE = attrgetter("dtype"), attrgetter("ndim"), attrgetter("sha
 
 def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) -> Any:
     """Stack numbers, arrays, Tensors or nested lists of them. Any Tensor makes the result one."""
-    if isinstance(samples, Gathered) and (gathered := samples.stacked(dtype)) is not None:
-        return gathered
+    if (batch := by_column(samples).stacked(dtype)) is not None:
+        return batch
     cls = samples[0].__class__
     if countOf(map(type, samples), cls) == len(samples):
         if cls is np.ndarray:

@@ -16,14 +16,8 @@ from .._kernels.casts import NUMBER_KINDS
 from .._kernels.numbers import DTYPES
 from .._kinds import kind_of
 from .._pickling import dumps_whole
-from .columns import (
-    ArrayColumn,
-    Column,
-    PickledColumn,
-    RaggedColumn,
-    RecordColumn,
-    independent,
-)
+from .arrays import ArrayColumn, PickledColumn, RaggedColumn, independent
+from .columns import Column, RecordColumn
 
 _CODES = {int: "q", float: "d", bool: "b"}
 
@@ -80,9 +74,8 @@ class _Lists(_Store):
         return True
 
     def column(self) -> Column:
-        return RaggedColumn(
-            [(np.frombuffer(self._values, DTYPES[self._cls]), np.asarray(self._offsets))], "python"
-        )
+        values = np.frombuffer(self._values, DTYPES[self._cls])
+        return RaggedColumn(values, np.asarray(self._offsets), "python")
 
 
 class _Arrays(_Store):
@@ -106,7 +99,7 @@ class _Arrays(_Store):
         values: Any = np.ndarray((offsets[-1], *self._trailing), self._dtype, self._data)
         if (np.diff(offsets) == offsets[1]).all():
             return ArrayColumn(values.reshape(count, offsets[1], *self._trailing))
-        return RaggedColumn([(values, offsets)], "numpy")
+        return RaggedColumn(values, offsets, "numpy")
 
 
 class _Records(_Store):

@@ -1,28 +1,64 @@
-"""Columns in NumPy's memory. What one gives never shares memory with it."""
+"""What every column can do, and the columns that are made of other columns."""
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._compat.paddle import paddle
-from .._containers import build_record, map_leaves
-from .._devices import Tensor, cpu
-from .._kernels.gathered import Dense, Form, Ragged, Records
-from .._kinds import kind_of
-from .._memory import LARGE, Array, empty
-from .._paddle import needs_paddle_ops, to_tensor
-from .memory_maps import by_file_name
+from .._containers import build_record
+from .._errors import CollateValueError
+from .._kernels.gathered import Form, Records, WithNulls
+from .memory import Indices
+from .tapes import Tape
 
-Indices = NDArray[np.int64]
+# Rows that are within range, and not negative. A range costs nothing per row.
+Selection: TypeAlias = range | Indices
+_T = TypeVar("_T")
+
+
+def as_indices(rows: Selection) -> Indices:
+    return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+
+def within(outer: Selection, inner: Selection) -> Selection:
+    """`outer[inner]`."""
+    if not isinstance(outer, range):
+        if not isinstance(inner, range):
+            return outer[inner]
+        return outer[inner.start :: inner.step][: len(inner)]
+    if not isinstance(inner, range):
+        return outer.start + inner * outer.step
+    start, step = outer.start + inner.start * outer.step, inner.step * outer.step
+    return range(start, start + len(inner) * step, step)
+
+
+class Rows:
+    """The rows of one batch, at least one. What a column works out about them serves the others."""
+
+    def __init__(self, indices: Indices) -> None:
+        self.indices = indices
+        self._known: dict[Hashable, Any] = {}
+
+    def once(self, work: Callable[[Indices], _T]) -> _T:
+        """`work(indices)`. Methods of one object count as the same work."""
+        if work not in self._known:
+            self._known[work] = work(self.indices)
+        result: _T = self._known[work]
+        return result
 
 
 class Column:
-    """Its indices are within range, and not negative."""
+    """A sequence of values that never changes. What it gives shares no memory with it.
+
+    Only `__len__` and `get` are needed. The other methods are for what a column can do better
+    than by reading one row at a time.
+    """
+
+    # False if reading runs code that may fail or draw random numbers, as a user's function does.
+    is_stored = True
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -30,189 +66,260 @@ class Column:
     def get(self, index: int) -> Any:
         raise NotImplementedError
 
-    def take(self, indices: Indices) -> Any:
-        """The sequence of those samples."""
-        return list(map(self.get, indices.tolist()))
+    def take(self, rows: Rows) -> Sequence[Any]:
+        return list(map(self.get, rows.indices.tolist()))
 
-    def shapes(self) -> Sequence[Indices] | None:
-        """Every sample's size on each axis, if that is known without reading them."""
+    def fields(self) -> Mapping[Any, Column] | None:
+        """The columns of its values' fields, if those are records."""
         return None
 
+    def shapes(self, rows: Selection) -> Sequence[Indices] | None:
+        """The size of those rows on each axis, if that is known without reading them."""
+        return None
 
-def _take_rows(array: Array, indices: Indices) -> Array:
-    if not array.flags.c_contiguous:  # `take` would first copy all of it
-        return np.ascontiguousarray(array[indices])
-    if array.strides[0] * len(indices) < LARGE:
-        return array.take(indices, 0)
-    out = empty((len(indices), *array.shape[1:]), array.dtype)
-    return array.take(indices, 0, out, "clip")  # any other mode takes one more copy
+    def tape(self, rows: Selection) -> Tape | None:
+        """Those rows end to end, if they are numbers that need not be copied for it."""
+        return None
 
+    def examples(self) -> Sequence[Any] | None:
+        """Values such that a type which fits all of them fits every row, unless it names values."""
+        return None
 
-def _constant_shapes(shape: Sequence[int]) -> list[Indices]:
-    return [np.broadcast_to(np.int64(size), shape[0]) for size in shape[1:]]
+    def in_form(self, form: Form) -> Column:
+        """With its numbers as Python's or as NumPy's, where it has that choice."""
+        return self
 
-
-class ArrayColumn(Column):
-    """Rows of numbers."""
-
-    def __init__(self, array: Array, form: Form = "numpy") -> None:
-        self._array = np.asarray(array)
-        self._form: Form = form
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ArrayColumn, (by_file_name(self._array), self._form)
-
-    def __len__(self) -> int:
-        return len(self._array)
-
-    def get(self, index: int) -> Any:
-        if self._form == "python":
-            return self._array.item(index)
-        return self._array[index] if self._array.ndim == 1 else self._array[index].copy()
-
-    def take(self, indices: Indices) -> Any:
-        return Dense(_take_rows(self._array, indices), self._form)
-
-    def shapes(self) -> Sequence[Indices] | None:
-        return _constant_shapes(self._array.shape)
+    def plain(self) -> Column:
+        """An equal column of a class that `concatenation` may know."""
+        return self
 
 
-class OtherArrayColumn(Column):
-    """Text, dates, records or masked values."""
+class Deferred(Column):
+    """Is made when it is first read, so that a column which nothing reads costs nothing."""
 
-    def __init__(self, array: Array) -> None:
-        self._array = array
+    def __init__(self, length: int, make: Callable[[], Column]) -> None:
+        self._length, self._make = length, make
+
+    @functools.cached_property
+    def _column(self) -> Column:
+        return self._make()
 
     def __len__(self) -> int:
-        return len(self._array)
+        return self._length
 
     def get(self, index: int) -> Any:
-        row = self._array[index]
-        return row if row is np.ma.masked or not hasattr(row, "copy") else row.copy()
+        return self._column.get(index)
+
+    def take(self, rows: Rows) -> Sequence[Any]:
+        return self._column.take(rows)
+
+    def shapes(self, rows: Selection) -> Sequence[Indices] | None:
+        return self._column.shapes(rows)
+
+    def tape(self, rows: Selection) -> Tape | None:
+        return self._column.tape(rows)
+
+    def examples(self) -> Sequence[Any] | None:
+        return self._column.examples()
+
+    def plain(self) -> Column:
+        return self._column.plain()
 
 
-class TensorColumn(Column):
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
-        viewable = not needs_paddle_ops(tensor) and 0 not in tensor.shape
-        self._view: Array | None = np.from_dlpack(tensor) if viewable else None
+class GatheredFields(Mapping[Any, Sequence[Any]]):
+    """Gathers a field when it is first asked for."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TensorColumn, (self._tensor,)
+    def __init__(self, names: Mapping[Any, object], gather: Callable[[Any], Sequence[Any]]) -> None:
+        self._names, self._gather = names, gather
+        self._gathered: dict[Any, Sequence[Any]] = {}
 
     def __len__(self) -> int:
-        return int(self._tensor.shape[0])
+        return len(self._names)
 
-    def get(self, index: int) -> Any:
-        if self._view is None or not self._tensor.stop_gradient:
-            return self._tensor[index].clone()
-        return to_tensor(self._view[index, ...].copy(), cpu())
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._names)
 
-    def take(self, indices: Indices) -> Any:
-        tensor = self._tensor
-        if self._view is not None and tensor.stop_gradient:
-            return Dense(_take_rows(self._view, indices), "tensor")
-        if 0 in tensor.shape:
-            return super().take(indices)
-        return Dense(paddle().gather(tensor, paddle().Tensor(indices, tensor.place)), "tensor")
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
-    def shapes(self) -> Sequence[Indices] | None:
-        return _constant_shapes(list(self._tensor.shape))
-
-
-class Chunks:
-    """Finds rows in a column that lies in several pieces."""
-
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.starts: Indices = np.cumsum([0, *sizes], dtype=np.int64)
-
-    def find(self, indices: Any) -> tuple[Any, Any]:
-        """The chunk and the row within it: as ints for an index, as lists for indices."""
-        chunks = np.asarray(self.starts[1:].searchsorted(indices, "right"), np.int64)
-        return chunks.tolist(), (indices - self.starts[chunks]).tolist()
-
-
-class RaggedColumn(Column):
-    """Rows of different lengths. Each chunk is their values, and where in those each row begins."""
-
-    def __init__(self, chunks: Sequence[tuple[Array, Array]], form: Form) -> None:
-        self._values = [values for values, _ in chunks]
-        self._form: Form = form
-        self._chunks = Chunks([len(offsets) - 1 for _, offsets in chunks])
-        self._starts: Indices = np.concatenate(
-            [offsets[:-1] for _, offsets in chunks], dtype=np.int64
-        )
-        self._ends: Indices = np.concatenate([offsets[1:] for _, offsets in chunks], dtype=np.int64)
-
-    def __len__(self) -> int:
-        return len(self._starts)
-
-    def get(self, index: int) -> Any:
-        values = self._values[self._chunks.find(index)[0] if len(self._values) > 1 else 0]
-        row = values[self._starts.item(index) : self._ends.item(index)]
-        return row.tolist() if self._form == "python" else row.copy()
-
-    def take(self, indices: Indices) -> Any:
-        starts, ends, values = self._starts[indices], self._ends[indices], self._values
-        chunks: list[int] = self._chunks.find(indices)[0]
-        rows = [values[c][a:b] for c, a, b in zip(chunks, starts.tolist(), ends.tolist())]
-        return Ragged(rows, (ends - starts).tolist(), self._form)
-
-    def shapes(self) -> Sequence[Indices] | None:
-        return [
-            self._ends - self._starts,
-            *_constant_shapes((len(self), *self._values[0].shape[1:])),
-        ]
-
-
-class PickledColumn(Column):
-    """Any objects. Those that do not pickle, or are in an autograd graph, stay as they are."""
-
-    def __init__(self, data: bytearray, offsets: Indices, objects: Mapping[int, Any]) -> None:
-        self._data, self._offsets, self._objects = data, offsets, objects
-
-    def __len__(self) -> int:
-        return len(self._offsets) - 1
-
-    def get(self, index: int) -> Any:
-        if self._objects and index in self._objects:
-            return independent(self._objects[index])
-        return pickle.loads(self._data[self._offsets.item(index) : self._offsets.item(index + 1)])
-
-
-def independent(value: Any) -> Any:
-    return map_leaves(value, lambda leaf: leaf.copy() if kind_of(leaf) == "array" else leaf.clone())
+    def __getitem__(self, name: Any) -> Sequence[Any]:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._gathered:
+            try:
+                self._gathered[name] = self._gather(name)
+            except Exception as error:  # the caller reads by sample, which finds the bad row
+                raise CollateValueError("a row of the table cannot be read") from error
+        return self._gathered[name]
 
 
 class RecordColumn(Column):
+    """Dicts, tuples, NamedTuples or dataclasses of the class `cls`."""
+
     def __init__(self, cls: Any, columns: Mapping[Any, Column]) -> None:
         self.cls, self.columns = cls, columns
+        self.is_stored = all(column.is_stored for column in columns.values())
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def get(self, index: int) -> Any:
-        parts = {name: column.get(index) for name, column in self.columns.items()}
+        return self._record({name: column.get(index) for name, column in self.columns.items()})
+
+    def take(self, rows: Rows) -> Sequence[Any]:
+        fields = GatheredFields(self.columns, lambda name: self.columns[name].take(rows))
+        return Records(self.cls, fields, len(rows.indices))
+
+    def fields(self) -> Mapping[Any, Column]:
+        return self.columns
+
+    def examples(self) -> Sequence[Any] | None:
+        found = {name: list(column.examples() or ()) for name, column in self.columns.items()}
+        if not all(found.values()):
+            return None
+        first = {name: values[0] for name, values in found.items()}
+        return [self._record(first | {name: value}) for name in found for value in found[name]]
+
+    def in_form(self, form: Form) -> Column:
+        return RecordColumn(self.cls, {n: each.in_form(form) for n, each in self.columns.items()})
+
+    def _record(self, parts: dict[Any, Any]) -> Any:
         if self.cls is dict:
             return parts
         return tuple(parts.values()) if self.cls is tuple else build_record(self.cls, parts)
 
-    def take(self, indices: Indices) -> Any:
-        columns = {name: column.take(indices) for name, column in self.columns.items()}
-        return Records(self.cls, columns, len(indices))
 
+class SelectedColumn(Column):
+    """The `rows` of another column."""
 
-class MappedColumn(Column):
-    """The rows of another column that `rows` names."""
-
-    def __init__(self, column: Column, rows: Indices) -> None:
-        self.column, self.rows = column, rows
+    def __init__(self, column: Column, rows: Selection) -> None:
+        if isinstance(column, SelectedColumn):
+            rows = within(column.rows, rows)
+            column = column.column
+        self.column: Column = column
+        self.rows: Selection = rows
+        self.is_stored = column.is_stored
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def get(self, index: int) -> Any:
-        return self.column.get(self.rows.item(index))
+        return self.column.get(int(self.rows[index]))
 
-    def take(self, indices: Indices) -> Any:
-        return self.column.take(self.rows[indices])
+    def take(self, rows: Rows) -> Sequence[Any]:
+        return self.column.take(Rows(as_indices(within(self.rows, rows.indices))))
+
+    def fields(self) -> Mapping[Any, Column] | None:
+        fields = self.column.fields()
+        return fields and {name: SelectedColumn(each, self.rows) for name, each in fields.items()}
+
+    def shapes(self, rows: Selection) -> Sequence[Indices] | None:
+        return self.column.shapes(within(self.rows, rows))
+
+    def tape(self, rows: Selection) -> Tape | None:
+        return self.column.tape(within(self.rows, rows))
+
+    def examples(self) -> Sequence[Any] | None:
+        return self.column.examples()
+
+    def in_form(self, form: Form) -> Column:
+        return SelectedColumn(self.column.in_form(form), self.rows)
+
+
+def records(cls: Any, columns: Mapping[Any, Column]) -> Column:
+    """Columns that share a selection get it once for all."""
+    selected = {name: each for name, each in columns.items() if isinstance(each, SelectedColumn)}
+    if len(selected) < len(columns) or len({id(each.rows) for each in selected.values()}) > 1:
+        return RecordColumn(cls, columns)
+    whole = RecordColumn(cls, {name: each.column for name, each in selected.items()})
+    if len({len(each) for each in whole.columns.values()}) > 1:
+        return RecordColumn(cls, columns)
+    return SelectedColumn(whole, next(iter(selected.values())).rows)
+
+
+class NullableColumn(Column):
+    """None where `present` is false. What `values` holds there is never read."""
+
+    def __init__(self, values: Column, present: Column) -> None:
+        self.values, self.present = values, present
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def get(self, index: int) -> Any:
+        return self.values.get(index) if self.present.get(index) else None
+
+    def take(self, rows: Rows) -> Sequence[Any]:
+        present = self._present(rows)
+        if present.all():
+            return self.values.take(rows)
+        if not present.any():
+            return [None] * len(present)
+        return WithNulls(present, self.values.take(Rows(rows.indices[present])))
+
+    def shapes(self, rows: Selection) -> Sequence[Indices] | None:
+        return self.values.shapes(rows) if self._has_all(rows) else None
+
+    def tape(self, rows: Selection) -> Tape | None:
+        return self.values.tape(rows) if self._has_all(rows) else None
+
+    def examples(self) -> Sequence[Any] | None:
+        examples = self.values.examples()
+        return examples and [*examples, None]
+
+    def in_form(self, form: Form) -> Column:
+        return NullableColumn(self.values.in_form(form), self.present)
+
+    def _present(self, rows: Rows) -> Any:
+        flags: Any = self.present.take(rows)
+        return flags.stacked(None)
+
+    def _has_all(self, rows: Selection) -> bool:
+        return all(self._present(block).all() for block in in_blocks(rows))
+
+
+def in_blocks(rows: Selection, size: int = 1 << 16) -> Iterator[Rows]:
+    """For reading many rows in little memory."""
+    return (Rows(as_indices(rows[at : at + size])) for at in range(0, len(rows), size))
+
+
+class MappedColumn(Column):
+    """What a function makes of each value, whenever that is read."""
+
+    is_stored = False
+
+    def __init__(self, column: Column, function: Callable[[Any], Any]) -> None:
+        self._column, self._function = column, function
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def get(self, index: int) -> Any:
+        return self._function(self._column.get(index))
+
+
+class DatasetColumn(Column):
+    """The samples of a dataset that makes them itself."""
+
+    is_stored = False
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def get(self, index: int) -> Any:
+        return self._dataset[index]
+
+
+class HasColumn:
+    """What a `Table` shows to the modules that it is built on."""
+
+    def _as_column(self) -> Column:
+        raise NotImplementedError
+
+
+def column_of(table: HasColumn) -> Column:
+    """A column whose values are the table's samples."""
+    return table._as_column()  # pyright: ignore[reportPrivateUsage]

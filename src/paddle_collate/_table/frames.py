@@ -1,18 +1,31 @@
-"""Columns in the memory of Arrow, pandas and Hugging Face. None of them is imported here."""
+"""The columns of pandas and of Hugging Face. Neither is imported here."""
 
 from __future__ import annotations
 
-import contextlib
+import copy
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from .._compat import huggingface
-from .._kernels.gathered import Dense
+from .._kernels.gathered import Form
+from .arrays import ArrayColumn
+from .arrow import ArrowColumn, arrow_column
+from .arrow_types import dtype_of
 from .building import build, holds_numbers
-from .columns import ArrayColumn, Chunks, Column, Indices, RaggedColumn
+from .columns import (
+    Column,
+    DatasetColumn,
+    MappedColumn,
+    NullableColumn,
+    Rows,
+    SelectedColumn,
+    records,
+)
+from .memory_maps import SameFiles
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
@@ -23,68 +36,8 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     )
 
 
-class _ArrowColumn(Column):
-    """Any type, with nulls. Arrow's own `take` would first join all the chunks."""
-
-    def __init__(self, chunks: list[Any]) -> None:
-        self._pieces, self._chunks = chunks, Chunks(list(map(len, chunks)))
-
-    def __len__(self) -> int:
-        return int(self._chunks.starts[-1])
-
-    def get(self, index: int) -> Any:
-        chunk, row = self._chunks.find(index)
-        return self._pieces[chunk][row].as_py()
-
-    def take(self, indices: Indices) -> Any:
-        if len(self._pieces) == 1:
-            with contextlib.suppress(NotImplementedError):  # Arrow cannot take from every type
-                return self._pieces[0].take(indices).to_pylist()
-        return [self._pieces[chunk][row].as_py() for chunk, row in zip(*self._chunks.find(indices))]
-
-
-class _ChunkedNumbers(_ArrowColumn):
-    def get(self, index: int) -> Any:
-        chunk, row = self._chunks.find(index)
-        return self._pieces[chunk].item(row)
-
-    def take(self, indices: Indices) -> Any:
-        pieces = self._pieces
-        numbers = [pieces[chunk].item(row) for chunk, row in zip(*self._chunks.find(indices))]
-        return Dense(np.array(numbers, pieces[0].dtype), "python")
-
-
-def arrow_column(data: Any) -> Column:
-    """Its samples are those of `to_pylist`."""
-    types, kind = sys.modules["pyarrow"].types, data.type
-    chunks = [chunk for chunk in getattr(data, "chunks", [data]) if len(chunk)]
-
-    def is_number(kind: Any) -> bool:
-        """Of those that become int64 or float64 as Python's numbers do."""
-        whole = types.is_integer(kind) and not types.is_uint64(kind)
-        return bool(whole or types.is_float32(kind) or types.is_float64(kind))
-
-    if not chunks or data.null_count:
-        return _ArrowColumn(chunks)
-    if is_number(kind):
-        arrays = [chunk.to_numpy() for chunk in chunks]
-        return ArrayColumn(arrays[0], "python") if len(arrays) == 1 else _ChunkedNumbers(arrays)
-    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    if is_list and is_number(kind.value_type):
-        values = [chunk.flatten() for chunk in chunks]
-        if not any(each.null_count for each in values):
-            offsets = [
-                np.arange(len(chunk) + 1) * kind.list_size
-                if types.is_fixed_size_list(kind)
-                else (own := chunk.offsets.to_numpy()) - own[0]
-                for chunk in chunks
-            ]
-            return RaggedColumn([(v.to_numpy(), o) for v, o in zip(values, offsets)], "python")
-    return _ArrowColumn(chunks)
-
-
 class _PandasColumn(Column):
-    """Text, categories, dates and nullable numbers. What is missing is None."""
+    """Text, categories and dates. What is missing is None."""
 
     def __init__(self, values: Any) -> None:
         self._values = values
@@ -93,58 +46,82 @@ class _PandasColumn(Column):
         return len(self._values)
 
     def get(self, index: int) -> Any:
-        return self.take(np.array([index]))[0]
+        return self.take(Rows(np.array([index])))[0]
 
-    def take(self, indices: Indices) -> Any:
-        taken = self._values.take(indices)
+    def take(self, rows: Rows) -> Sequence[Any]:
+        taken = self._values.take(rows.indices)
         return [None if missing else value for value, missing in zip(taken, taken.isna().tolist())]
 
 
-def pandas_column(series: Any) -> Column:
-    """By position, whatever its index."""
+def pandas_column(series: Any, form: Form) -> Column:
+    """By position, whatever its index. What pandas could change in place is copied."""
+    values = series.array
     if series.dtype == object:
         return build(None if gone else value for value, gone in zip(series, series.isna()))
     if isinstance(series.dtype, np.dtype) and holds_numbers(series):
-        return ArrayColumn(series.to_numpy())
-    if is_instance(series.array, "pandas.arrays", "ArrowExtensionArray"):
-        return arrow_column(series.array.__arrow_array__())
-    return _PandasColumn(series.array)
+        return ArrayColumn(series.to_numpy(copy=True))
+    if is_instance(values, "pandas.arrays", "ArrowExtensionArray"):
+        data = values.__arrow_array__()
+        return arrow_column(data, form if dtype_of(data.type) is None else "numpy")
+    if is_instance(values, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
+        numbers = ArrayColumn(values.to_numpy(values.dtype.numpy_dtype, True, 0))
+        missing = values.isna()
+        return NullableColumn(numbers, ArrayColumn(~missing)) if missing.any() else numbers
+    return _PandasColumn(values.copy())
 
 
-class OpaqueColumn(Column):
-    """A Hugging Face dataset that transforms, formats or decodes its rows, which only it can do."""
+class _HuggingFaceRows:
+    """A dataset, which pickles by the names of its files."""
 
     def __init__(self, dataset: Any) -> None:
+        self._files = SameFiles(file["filename"] for file in dataset.cache_files)
         self._dataset = dataset
+
+    @property
+    def data(self) -> Any:
+        return self._dataset.data
 
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def get(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Any:
         return self._dataset[index]
 
 
-def hugging_face_columns(dataset: Any) -> tuple[list[tuple[str, Any]], Indices | None] | None:
-    """Its Arrow columns, and the rows that it shows of them; None if they are not its samples."""
-    shown = dataset.format
+def hugging_face_column(dataset: Any, form: Form) -> Column:
+    """By column wherever the dataset's rows are just what its Arrow table holds."""
+    # A copy, so that a later set_transform reaches neither this process nor a spawned one.
+    dataset = copy.copy(dataset)
+    shown, source = dataset.format, _HuggingFaceRows(dataset)
     names = [
         n for n in dataset.column_names if shown["output_all_columns"] or n in shown["columns"]
     ]
-    own = dataset.__class__.__getitem__ is sys.modules["datasets"].Dataset.__getitem__
-    if (
-        not (own and names)
-        or shown["type"]
-        or not all(_is_plain(dataset.features[n]) for n in names)
-    ):
-        return None
+    is_stock = dataset.__class__.__getitem__ is sys.modules["datasets"].Dataset.__getitem__
+    if form == "numpy" and (shown["type"] == "custom" or not is_stock):
+        raise ValueError(
+            'format="numpy" is for stored columns, but this dataset transforms its rows. '
+            "Make the table without the transform, and apply that with table.map()."
+        )
+    if not (is_stock and names) or (shown["type"] and form != "numpy"):
+        return DatasetColumn(source)
     mapping = huggingface.shown_rows(dataset)
     rows = None if mapping is None else mapping.to_numpy().astype(np.int64)
-    return [(name, dataset.data.column(name)) for name in names], rows
+    columns: dict[str, Column] = {}
+    for name in names:
+        if _is_stored(dataset.features[name], form):
+            column = ArrowColumn(source, (dataset.data.column_names.index(name),), form)
+            columns[name] = column if rows is None else SelectedColumn(column, rows)
+        else:
+            alone = _HuggingFaceRows(dataset.with_format(None, [name]))
+            columns[name] = MappedColumn(DatasetColumn(alone), itemgetter(name))
+    return records(dict, columns)
 
 
-def _is_plain(feature: Any) -> bool:
+def _is_stored(feature: Any, form: Form) -> bool:
+    """False for an image, say, which the dataset decodes as it is read."""
     if issubclass(feature.__class__, Mapping):
-        return all(map(_is_plain, feature.values()))
+        return all(_is_stored(each, form) for each in feature.values())
     if hasattr(feature, "feature"):
-        return _is_plain(feature.feature)
-    return is_instance(feature, "datasets", "Value", "ClassLabel")
+        return _is_stored(feature.feature, form)
+    arrays = ("Array2D", "Array3D", "Array4D", "Array5D") if form == "numpy" else ()
+    return is_instance(feature, "datasets", "Value", "ClassLabel", *arrays)

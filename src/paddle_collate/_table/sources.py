@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -10,40 +11,68 @@ import numpy as np
 
 from .._containers import is_tuple
 from .._errors import brief
+from .._kernels.gathered import Form
 from .._kinds import kind_of
 from .._paddle import is_sparse
+from .arrays import ArrayColumn, OtherArrayColumn, TensorColumn
+from .arrow import arrow_column, arrow_columns
 from .building import build, holds_numbers
-from .columns import ArrayColumn, Column, MappedColumn, OtherArrayColumn, RecordColumn, TensorColumn
-from .frames import OpaqueColumn, arrow_column, hugging_face_columns, is_instance, pandas_column
+from .columns import Column, HasColumn, column_of, records
+from .frames import hugging_face_column, is_instance, pandas_column
 
 
-def read_table(source: Any) -> Column:
+def is_frame(source: object) -> bool:
+    """Whether it is a table of another library, whose loop or index does not give its rows."""
     if is_instance(source, "datasets", "Dataset"):
-        if (found := hugging_face_columns(source)) is None:
-            return OpaqueColumn(source)
-        columns = _records(dict, found[0])
-        return columns if found[1] is None else MappedColumn(columns, found[1])
-    if is_instance(source, "pyarrow", "Table", "RecordBatch"):
-        return _records(dict, zip(source.schema.names, source.columns))
+        return False
+    is_series = hasattr(source.__class__, "dtype")
+    is_column = is_series or is_instance(source, "pyarrow", "Array", "ChunkedArray")
+    return is_instance(source, "pandas", "DataFrame") or (_is_arrow(source) and not is_column)
+
+
+def read_table(source: Any, form: Form) -> Column:
+    """`form` is that of Arrow's numbers."""
+    if isinstance(source, HasColumn):
+        return column_of(source).in_form(form) if form == "numpy" else column_of(source)
+    if is_instance(source, "datasets", "Dataset"):
+        return hugging_face_column(source, form)
     if kind_of(source) == "mapping" or is_instance(source, "pandas", "DataFrame"):
-        return _records(dict, source.items())
+        return _records(dict, _columns(source.items(), form))
+    if is_frame(source):
+        return _records(dict, arrow_columns(_import_arrow(source).table(source), form))
     if is_tuple(source.__class__):
         names = getattr(source, "_fields", None)
-        return _records(
-            source.__class__ if names else tuple, zip(names or itertools.count(), source)
-        )
+        columns = _columns(zip(names or itertools.count(), source), form)
+        return _records(source.__class__ if names else tuple, columns)
     raise TypeError(
-        "Table takes a dict or a tuple of columns, a pandas DataFrame, an Arrow table or a Hugging "
-        f"Face Dataset, not a {type(source).__name__}. For samples, use Table.from_samples."
+        "Table takes a dict or a tuple of columns, a pandas DataFrame, a Hugging Face Dataset, or "
+        f"a table with __arrow_c_stream__, not a {type(source).__name__}. "
+        "For a list of samples, use Table.from_samples."
     )
 
 
-def _records(cls: type, named: Iterable[tuple[Any, Any]]) -> Column:
+def _is_arrow(source: object) -> bool:
+    return any(hasattr(source.__class__, f"__arrow_c_{name}__") for name in ("stream", "array"))
+
+
+def _import_arrow(source: object) -> Any:
+    try:
+        return importlib.import_module("pyarrow")
+    except ImportError as error:
+        name = type(source).__name__
+        raise ImportError(f"a Table reads this {name} through pyarrow: install that") from error
+
+
+def _columns(named: Iterable[tuple[Any, Any]], form: Form) -> Iterable[tuple[Any, Column]]:
+    return ((name, _column(name, values, form)) for name, values in named)
+
+
+def _records(cls: type, named: Iterable[tuple[Any, Column]]) -> Column:
     columns: dict[Any, Column] = {}
-    for name, values in named:
+    for name, column in named:
         if name in columns:
             raise ValueError(f"two columns are named {brief(name)}")
-        columns[name] = _column(name, values)
+        columns[name] = column
     if not columns:
         raise ValueError("a table needs at least one column")
     first, count = next((name, len(column)) for name, column in columns.items())
@@ -53,30 +82,30 @@ def _records(cls: type, named: Iterable[tuple[Any, Any]]) -> Column:
                 f"column {brief(name)} has {len(column)} rows, "
                 f"but column {brief(first)} has {count}"
             )
-    return RecordColumn(cls, columns)
+    return records(cls, columns)
 
 
-def _column(name: Any, values: Any) -> Column:
+def _column(name: Any, values: Any, form: Form) -> Column:
     kind = kind_of(values)
-    if kind == "mapping":
-        return read_table(values)
-    if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
-        return arrow_column(values)
+    if kind == "mapping" or isinstance(values, HasColumn):
+        return read_table(values, form)
     if is_instance(values, "pandas", "Series"):
-        return pandas_column(values)
+        return pandas_column(values, form)
     iterable = kind == "tensor" or hasattr(values, "__iter__")
     no_rows = (
         kind == "text"
         or is_instance(values, "builtins", "set", "frozenset")
         or getattr(values, "ndim", 1) == 0
-        or not iterable
+        or not (iterable or _is_arrow(values))
     )
-    if (
-        no_rows
-        or is_instance(values, "pandas", "DataFrame")
-        or (kind == "tensor" and is_sparse(values))
-    ):
+    if no_rows or (kind == "tensor" and is_sparse(values)):
         raise TypeError(f"column {brief(name)} is this {type(values).__name__}, which has no rows")
+    if is_frame(values):
+        return read_table(values, form)
+    if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
+        return arrow_column(values, form)
+    if _is_arrow(values) and not is_instance(values, "datasets", "Dataset"):
+        return arrow_column(_import_arrow(values).chunked_array(values), form)
     if kind == "tensor":
         return TensorColumn(values)
     if kind != "array" or values.dtype.hasobject:

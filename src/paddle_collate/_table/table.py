@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import operator
-from collections.abc import Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from .._compat.paddle import paddle
+from .._errors import brief
+from .._kernels.gathered import Gatherable, by_column
+from .._kinds import kind_of
 from .building import build
-from .columns import Column
-from .frames import is_instance
-from .lengths import lengths_of
-from .sources import read_table
+from .columns import Column, DatasetColumn, HasColumn, MappedColumn, Rows, SelectedColumn
+from .fields import field_of, lengths_of
+from .holding import held_to
+from .selection import out_of_range, selection
+from .sources import is_frame, read_table
+from .windows import windows_of
 
 _SampleT_co = TypeVar("_SampleT_co", covariant=True)
 _Dataset: Any = paddle().io.Dataset
 
 
-class Table(_Dataset, Generic[_SampleT_co]):  # type: ignore[misc]
+class Table(_Dataset, Gatherable, HasColumn, Generic[_SampleT_co]):  # type: ignore[misc]
     """A map-style dataset that is stored by column, so that the loader gathers batches at once.
 
     It holds no Python object per sample, so forked workers copy nothing. Writing to a sample or
@@ -30,30 +35,29 @@ class Table(_Dataset, Generic[_SampleT_co]):  # type: ignore[misc]
     >>> table = Table({"x": np.arange(6).reshape(3, 2), "name": ["a", "b", "c"]})
     >>> len(table), table[1]
     (3, {'x': array([2, 3]), 'name': 'b'})
+    >>> list(table[1:]["name"])
+    ['b', 'c']
 
     Args:
         columns: a dict or a tuple of arrays, memory maps, Tensors or lists; a pandas DataFrame;
-            an Arrow table; or a Hugging Face `Dataset`. A sample is a dict, or a tuple.
+            a Hugging Face `Dataset`; or any table with `__arrow_c_stream__`, as of Arrow, polars
+            or DuckDB. A sample is a dict, or a tuple.
+        sample: the samples' type, which the columns are held against now.
+        format: "numpy" gives Arrow's numbers, lists of numbers and tensors as NumPy's.
 
     Raises:
         ValueError: if the columns differ in length.
+        CollateError: if they do not fit `sample`.
     """
 
-    def __init__(self, columns: Any) -> None:
-        # A copy, so that a later set_transform reaches neither this process nor a spawned one.
-        self._rows = copy.copy(columns) if is_instance(columns, "datasets", "Dataset") else None
-        self._root: Column = read_table(columns if self._rows is None else self._rows)
-        self._length = len(self._root)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Hugging Face's rows pickle by the names of their files, and our views of them would not.
-        return {**vars(self), "_root": self._root if self._rows is None else None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            setattr(self, name, value)
-        if self._rows is not None:
-            self._root = read_table(self._rows)
+    def __init__(
+        self, columns: Any, *, sample: Any = None, format: Literal["numpy"] | None = None
+    ) -> None:
+        if format not in (None, "numpy"):
+            raise ValueError(f"format is 'numpy' or None, not {brief(format)}")
+        root = read_table(columns, format or "python")
+        self._root = root if sample is None else held_to(sample, root)
+        self._length = len(root)
 
     @classmethod
     def from_samples(cls, samples: Iterable[Any]) -> Table[Any]:
@@ -65,26 +69,79 @@ class Table(_Dataset, Generic[_SampleT_co]):  # type: ignore[misc]
         Args:
             samples: they are read once, one at a time.
         """
+        if is_frame(samples) or kind_of(samples) == "mapping":
+            raise TypeError(
+                f"a loop over this {type(samples).__name__} does not give samples. "
+                "For a table of its columns, pass it to Table() itself."
+            )
         if not hasattr(samples, "__iter__") and hasattr(samples, "__len__"):
             indexed: Any = samples  # which need not raise IndexError at its end
             samples = map(indexed.__getitem__, range(len(indexed)))
+        return cls._of(build(samples))
+
+    @classmethod
+    def _of(cls, root: Column) -> Table[Any]:
         table = cls.__new__(cls)
-        table._root, table._rows = build(samples), None
-        table._length = len(table._root)
+        table._root, table._length = root, len(root)
         return table
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, idx: int) -> _SampleT_co:
-        position = operator.index(idx)
-        if not -self._length <= position < self._length:
-            raise IndexError(f"index {position} is out of range for a table of {self._length}")
-        sample: _SampleT_co = self._root.get(position % self._length)
-        return sample
+    def __getitem__(self, idx: Any) -> Any:
+        """A sample by its number, a column by its name, or a table of some rows."""
+        if idx.__class__ is not int:
+            if isinstance(idx, str):
+                return TableColumn._of(field_of(self._root, idx))
+            is_number = hasattr(idx, "__index__") and not getattr(idx, "ndim", 0)
+            if not is_number or isinstance(idx, (bool, np.bool_)):
+                cls = TableColumn if isinstance(self, TableColumn) else Table[Any]
+                return cls._of(SelectedColumn(self._root, selection(idx, self._length)))
+            idx = operator.index(idx)
+        if not -self._length <= idx < self._length:
+            raise out_of_range(idx, self._length)
+        return self._root.get(idx % self._length)
 
     def __iter__(self) -> Iterator[_SampleT_co]:
         return map(self.__getitem__, range(len(self)))
+
+    def map(self, fn: Callable[[Any], Any]) -> Table[Any]:
+        """A table of `fn(sample)`, which is applied whenever a sample is read.
+
+        >>> Table({"name": ["a", "b"]}).map(lambda sample: sample["name"].upper())[1]
+        'B'
+        """
+        if not callable(fn):
+            raise TypeError(f"map takes a function, not {brief(fn)}")
+        return Table._of(MappedColumn(self._as_column(), fn))
+
+    def windows(
+        self,
+        *fields: Any,
+        size: int,
+        stride: int | None = None,
+        pad: Any = None,
+        positions: bool = False,
+    ) -> Table[dict[str, NDArray[Any]]]:
+        """Join all rows end to end, and cut them into samples of one size.
+
+        >>> windows = Table({"ids": [[1, 2, 3], [4, 5]]}).windows("ids", size=2, pad=0)
+        >>> [window["ids"].tolist() for window in windows]
+        [[1, 2], [3, 4], [5, 0]]
+
+        Args:
+            fields: their rows must have equal lengths. Single numbers count as one long row.
+            size: the length of a window.
+            stride: how far a window begins after the one before. By default, `size`.
+            pad: fills up the last window, which is otherwise left out. One number, or one for
+                each field.
+            positions: adds "positions" and "segments" of the rows' pieces in each window.
+        """
+        if not fields or len(set(fields)) < len(fields):
+            raise TypeError(f"windows takes one or more different fields, but got {brief(fields)}")
+        root = self._as_column()
+        columns = {str(name): field_of(root, name) for name in fields}
+        return Table._of(windows_of(columns, size, stride, pad, positions))
 
     def lengths(self, field: Any = (), axis: int | tuple[int, ...] = 0) -> NDArray[np.int64]:
         """Each sample's length in a field, as `LengthBatchSampler` takes them.
@@ -96,5 +153,36 @@ class Table(_Dataset, Generic[_SampleT_co]):  # type: ignore[misc]
             field: its name, position or path. Leave it out for the length of the sample itself.
             axis: the field's axis. A tuple of them, as for height and width, gives rows.
         """
-        stored = type(self).__getitem__ is vars(Table)["__getitem__"]
-        return lengths_of(self._root if stored else None, self, field, axis)
+        return lengths_of(self._as_column(), field, axis)
+
+    def _as_column(self) -> Column:
+        cls = type(self)
+        is_plain = cls.__getitem__ is vars(Table)["__getitem__"] and len(self) == self._length
+        return self._root if is_plain else DatasetColumn(self)
+
+    def _gather_all(self) -> Sequence[Any]:
+        root = self._as_column()
+        if root.is_stored and len(root):
+            with contextlib.suppress(Exception):  # by sample, the bad row raises again
+                return root.take(Rows(np.arange(len(root))))
+        return list(self)
+
+
+class TableColumn(Table[Any]):
+    """What `table["name"]` gives: a table whose samples are that field's values."""
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a table's column is always copied into an array")
+        values = self._gather_all()
+        stacked = by_column(values).stacked(None)
+        return np.asarray(list(values) if stacked is None else stacked, dtype)
+
+    # Without these, `column == 1` would be False, and select no row without a word.
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    __hash__ = object.__hash__

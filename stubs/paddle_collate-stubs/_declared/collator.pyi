@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeAlias, overload
 from typing_extensions import TypeForm, TypeVar
 
 from paddle_collate._declared.rules import FieldName, Rule
+from paddle_collate._table.table import Table
 
 _SampleT = TypeVar("_SampleT", default=Any)
 _RowT = TypeVar("_RowT")
@@ -119,7 +120,9 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
         types: _Types = None,
         skip_none: bool = False,
     ) -> None: ...
-    def __call__(self, batch: Sequence[_SampleT_contra], /) -> _BatchT_co: ...
+    def __call__(
+        self, batch: Sequence[_SampleT_contra] | Table[_SampleT_contra], /
+    ) -> _BatchT_co: ...
     @overload
     def decollate(
         self, batch: object, *, like: Mapping[Any, FieldName] | None = None, into: None = None

@@ -8,7 +8,10 @@ from itertools import chain, islice
 from typing import Any
 
 from ..._errors import CollateError
-from ..._table.gathering import columns_of, in_range
+from ..._kernels.gathered import by_column
+from ..._table.columns import Column, Rows
+from ..._table.gathering import columns_of
+from ..._table.selection import in_range
 from ..checksums import of_indices
 from ..messages import Assignment, Failed, Outcome, Runs, Task, name_indices
 from ..notes import USER_ERRORS, noted
@@ -35,20 +38,32 @@ class IndexedReader(Reader):
             self._seeding.seed_batch(task.number)
         indices = task.indices
         if self._columns is not None and (rows := in_range(indices, self._rows)) is not None:
-            if self._job.takes_columns:
-                try:
-                    return Outcome(self._collate_fn(self._columns.take(rows)))
-                except CollateError:
-                    pass  # by sample, it names the right one
-                except USER_ERRORS as error:
-                    raise noted(error, f"collating {task}")  # noqa: B904
-            return self._collate(list(self._columns.take(rows)), indices, task.__str__)
+            outcome = self._load_columns(self._columns, Rows(rows), task)
+            if outcome is not None:
+                return outcome
         if self._job.on_error != "raise":
             return self._load_what_reads(task)
         samples = self._read_together(task) if self._together else None
         if samples is None:
             samples = self._read_guarded(self._read, indices, indices)
         return self._collate(samples, indices, task.__str__)
+
+    def _load_columns(self, columns: Column, rows: Rows, task: Task) -> Outcome | None:
+        """None after a failure, since reading by sample names the one to blame."""
+        try:
+            gathered = columns.take(rows)
+            is_whole = self._job.takes_columns and by_column(gathered).is_complete
+            samples = None if is_whole else list(gathered)
+        except Exception:
+            return None
+        if samples is not None:
+            return self._collate(samples, task.indices, task.__str__)
+        try:
+            return Outcome(self._collate_fn(gathered))
+        except CollateError:
+            return None
+        except USER_ERRORS as error:
+            raise noted(error, f"collating {task}")  # noqa: B904
 
     def _read_guarded(
         self,

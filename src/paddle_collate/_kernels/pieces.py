@@ -1,0 +1,41 @@
+"""Positions and segments of rows that are each filled with several pieces, and then padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._memory import Array
+from .numbers import pack_column
+
+
+class Pieces:
+    """`rows` has the lengths of each row's pieces. What they leave of `size` is padding."""
+
+    def __init__(self, rows: Sequence[Sequence[int]], size: int) -> None:
+        self._shape = len(rows), size
+        lengths: list[int] = []
+        numbers: list[int] = []
+        for row in rows:
+            lengths += row
+            numbers += range(len(row))
+            if gap := size - sum(row):
+                lengths.append(gap)
+                numbers.append(-1)
+        self._lengths, self._numbers = pack_column(lengths, int), pack_column(numbers, int)
+        self._gaps = [size - sum(row) for row in rows] if -1 in numbers else []
+
+    def positions(self) -> Array:
+        """Each counts from 0 within its piece, and padding has 0."""
+        starts = self._lengths.cumsum() - self._lengths
+        positions = starts.repeat(self._lengths)
+        np.subtract(np.arange(len(positions)), positions, out=positions)
+        rows: Array = positions.reshape(self._shape)
+        for row, gap in zip(rows, self._gaps):
+            row[len(row) - gap :] = 0
+        return rows
+
+    def segments(self) -> Array:
+        """Each piece's number within its row, and -1 for padding."""
+        return self._numbers.repeat(self._lengths).reshape(self._shape)
