@@ -114,6 +114,13 @@ DATASETS = """
     tags = Made(9, lambda i: tuple(tagged(i).values()))
     ragged_pairs = Made(9, lambda i: {"x": (x := [[1] * (1 + i % 3), [2]]), "y": x, "z": x[::-1]})
     exits = Made(9, lambda i: sys.exit(0) if i == 5 else i)
+    def frame_of(make):
+        return make({"x": [np.nan if i == 7 else 0.5 for i in range(99)], "name": ["a"] * 99})
+
+    pandas = lambda: frame_of(__import__("pandas").DataFrame)
+    polars = lambda: frame_of(__import__("polars").DataFrame)
+    arrow = lambda: frame_of(__import__("pyarrow").table)
+    reader = lambda: arrow().to_reader(10)
 """
 
 
@@ -319,3 +326,9 @@ def test_memory_does_not_grow_with_the_samples():
         tracemalloc.stop()
         assert sum(tally.count for tally in survey.failures.values()) == count // 3
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize("frame", ["pandas", "polars", "arrow", "reader"])
+def test_a_frame_is_read_by_row(inspect, frame):
+    shown = inspect(f"data:{frame}", status=1).out
+    assert "99 samples" in shown and "index 7: ['x'] holds NaN" in shown

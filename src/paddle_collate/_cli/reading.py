@@ -14,6 +14,8 @@ from .._compat.paddle import paddle
 from .._errors import brief
 from .._loader.datasets import is_stream
 from .._loader.loader import DataLoader
+from .._table.sources import is_frame
+from .._table.table import Table
 from .measures import PADDED_BATCH
 from .survey import Survey
 
@@ -45,7 +47,14 @@ def find_dataset(target: str) -> Any:
         raise UsageError(f"cannot {step}: {type(error).__name__}: {error}") from error
     if isinstance(found, (str, bytes)):
         raise UsageError(f"{target} is text, not a dataset")
-    return found
+    return _table_of(found, target) if is_frame(found) else found
+
+
+def _table_of(frame: Any, target: str) -> Any:
+    try:
+        return Table(frame)
+    except Exception as error:
+        raise UsageError(f"cannot read {target}: {error}") from error
 
 
 def surveys(target: Any, limit: int | None, workers: int) -> tuple[int | None, Iterator[Survey]]:
