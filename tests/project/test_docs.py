@@ -25,6 +25,10 @@ def test_the_demo_learns_the_digits(example, capsys):
     assert float(output_of(example, capsys).split()[-1]) > 0.93
 
 
+def test_the_recommender_learns(capsys):
+    assert float(output_of("recommender", capsys).split()[-1]) > 0.9  # guessing gives 0.5
+
+
 @pytest.mark.parametrize("example", ["by_length", "packed"])
 def test_the_language_model_learns(example, capsys):
     assert float(output_of(example, capsys).split()[-1]) < 5  # guessing gives 6.9
@@ -35,6 +39,7 @@ def test_the_language_model_learns(example, capsys):
     [
         ("text", "real tokens"),
         ("detection", "(2, 3, 64, 64) (2, 64, 64) (2, 2, 4)\n[(3, 33, 20), (3, 8, 40)]"),
+        ("annotated_images", "36 of 36 boxes"),
         ("jaxtyped", "float32 1.099"),
         ("layouts", "[-100    6    7 -100    9 -100] [3 3 3 5 5 0]"),
         ("graphs", "[[0, 1], [2, 3], [3, 4], [4, 2]] [0, 2, 5]"),
