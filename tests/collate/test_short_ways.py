@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import paddle
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -86,6 +86,7 @@ RULES = st.sampled_from([None, "int16", "float32", "float64"]).flatmap(
 
 @settings(max_examples=1500)
 @given(BATCHES, st.none() | RULES)
+@example([[2**63], [0.5]], Stack())
 def test_short_ways_agree_with_the_general_way(samples, rule):
     collate = Collator(Annotated[Any, rule])
     assert outcome(collate, samples) == outcome(collate, list(map(disguised, samples)))

@@ -170,7 +170,10 @@ def _split_numbers(rows: Sequence[Any], dtype: DType | None) -> list[Array] | No
         flat = from_numbers(values, dtype) if values else None
     except CollateError:
         return None  # sample by sample, the error will name the right one
-    if flat is None:
+    # An integer beyond int64 fits among other rows' floats, but is refused in a row of its own.
+    if flat is None or (
+        dtype is None and flat.dtype.kind in "fc" and (abs(flat) >= np.float64(2**63)).any()
+    ):
         return None
     return [flat[start:end] for start, end in pairwise(accumulate(map(len, rows), initial=0))]
 
