@@ -304,3 +304,21 @@ def test_buffers_that_are_not_aligned():
     data = pa.py_buffer(b"\0" + np.arange(4).tobytes())[1:]
     column = pa.chunked_array([pa.Array.from_buffers(pa.int64(), 4, [None, data]), [4]])
     assert gathered(Table({"x": column})["x"], [4, 3, 0]) == [4, 3, 0]
+
+
+@pytest.mark.parametrize("size", [7, 20_000])
+@pytest.mark.parametrize("format", [None, "numpy"])
+def test_many_columns_that_are_gathered_together(size, format):
+    rows = np.arange(3 * size)
+    columns = {f"i{n}": rows * n for n in range(4)} | {f"b{n}": rows % n == 0 for n in (2, 3, 5)}
+    columns |= {f"f{n}": (rows / n).astype(np.float32) for n in (1, 2, 4)}
+    whole = pa.table(columns)
+    parts = [whole.take(part) for part in np.split(np.r_[0, rows], [4, size])]
+    table = Table(pa.concat_tables(parts).slice(1), format=format)
+    for collate in (None, Collator(dict[str, NDArray])):
+        options = {"batch_size": size, "shuffle": True, "as_tensors": False}
+        loader = DataLoader(pickle.loads(pickle.dumps(table)), collate_fn=collate, **options)
+        for batch in loader:
+            assert all((batch[name] == columns[name][loader.indices]).all() for name in columns)
+            assert all(a.base is None or a.base.nbytes <= 2 * a.nbytes for a in batch.values())
+        table = loader.dataset

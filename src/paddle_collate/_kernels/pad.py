@@ -216,9 +216,11 @@ class Padder:
         if cut:
             kept = self._kept(size * width)
             views = [view[kept] for view in views]
+        dtype, shape = views[0].dtype, (len(views), size, *rows.trailing)
+        if (row := size * width * dtype.itemsize) < LARGE and may_allocate(len(views) * row):
+            return self._joined_bytes(views, lengths, shape, dtype)
         flat_lengths = [length * width for length in lengths]
-        out = self._interleave(views, flat_lengths, size * width, views[0].dtype)
-        return out.reshape(len(views), size, *rows.trailing)
+        return self._interleave(views, flat_lengths, size * width, dtype).reshape(shape)
 
     def _pad_arrays(
         self, arrays: Sequence[Array], declared: DType | None, floors: Floors
@@ -237,7 +239,7 @@ class Padder:
                 return None
             out = None
             if dtype.kind in NUMBER_KINDS and may_allocate(len(arrays) * size * width):
-                out = self._join(arrays, lengths, size, width)
+                out = self._join(arrays, lengths, size)
             if out is None:
                 out = self._interleave(arrays, lengths, size, dtype)
         except (TypeError, ValueError):
@@ -249,19 +251,22 @@ class Padder:
         pieces[self.left :: 2], pieces[not self.left :: 2] = arrays, gaps
         return pieces
 
-    def _join(
-        self, arrays: Sequence[Array], lengths: list[int], size: int, width: int
-    ) -> Array | None:
+    def _join(self, arrays: Sequence[Array], lengths: list[int], size: int) -> Array | None:
         """Joining bytes is quickest, but checks only that each array is contiguous."""
         dtype, trailing = arrays[0].dtype, arrays[0].shape[1:]
         if not are_alike(arrays, dtype, trailing):
             return None
-        gaps = _gaps(self.fill(dtype).tobytes(), size, width)
         try:
-            joined = join_bytes(self._pieces(arrays, map(gaps.__getitem__, lengths)))
+            return self._joined_bytes(arrays, lengths, (len(arrays), size, *trailing), dtype)
         except (TypeError, BufferError):
             return None
-        return np.ndarray((len(arrays), size, *trailing), dtype, joined)
+
+    def _joined_bytes(
+        self, arrays: Sequence[Array], lengths: list[int], shape: tuple[int, ...], dtype: DType
+    ) -> Array:
+        gaps = _gaps(self.fill(dtype).tobytes(), shape[1], math.prod(shape[2:]) * dtype.itemsize)
+        joined = join_bytes(self._pieces(arrays, map(gaps.__getitem__, lengths)))
+        return np.ndarray(shape, dtype, joined)
 
     def _interleave(
         self, arrays: Sequence[Array], lengths: list[int], size: int, dtype: DType

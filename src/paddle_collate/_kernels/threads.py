@@ -52,12 +52,17 @@ def _helper_of(process: int) -> _Helper | None:
 
 def fill_rows(out: Array, fill: Callable[[slice], object]) -> None:
     """Call `fill` on slices of `out`'s first axis that together cover it."""
-    count = len(out)
-    if out.nbytes < max(WORTH_A_THREAD, LARGE * count) or not (helper := _helper_of(os.getpid())):
+    is_large = out.nbytes >= max(WORTH_A_THREAD, LARGE * len(out))
+    share_rows(len(out), fill, _PIECES if is_large else 1)
+
+
+def share_rows(count: int, fill: Callable[[slice], object], parts: int) -> None:
+    """Call `fill` on up to `parts` slices that together cover `count` rows, in two threads."""
+    if parts < 2 or not (helper := _helper_of(os.getpid())):
         fill(slice(None))
         return
     # The two threads work towards each other, so one that is held up takes fewer pieces.
-    step = -(-count // _PIECES)
+    step = -(-count // parts)
     pieces = deque(functools.partial(fill, slice(i, i + step)) for i in range(0, count, step))
     on_float_errors: Any = np.geterr()  # a setting of each thread
     failures: list[Exception] = []

@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 import weakref
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.gathered import Dense, Form, Ragged, WideRows
+from .._kernels.threads import share_rows
 from .._memory import Array
-from .columns import Column, Rows, Selection, as_indices, in_blocks
+from .columns import Bundle, Column, Rows, Selection, as_indices, in_blocks
 from .memory import LONG_RUN, Indices, Memory
 from .tapes import EvenTape, ListTape, Tape, ints
 
 Shape = tuple[int, ...]
+# Reading scattered numbers mostly waits for memory, which two cores do twice as fast.
+_WORTH_A_THREAD = 1 << 15
 _shared: weakref.WeakValueDictionary[bytes, Chunks] = weakref.WeakValueDictionary()
 
 
@@ -138,6 +141,33 @@ class NumbersColumn(Column):
 
     def examples(self) -> Sequence[Any]:
         return [self.get(0)]
+
+    def bundle_key(self) -> Hashable:
+        is_flat = not self.shape and self._step == 1
+        return (self.chunks, self.values.memory.dtype, self.form) if is_flat else None
+
+    def bundle(self, columns: Sequence[NumbersColumn]) -> Bundle | None:
+        if (found := Memory.joining([column.values.memory for column in columns])) is None:
+            return None
+        memory, shifts = found
+        origins = np.stack([column._origins + shift for column, shift in zip(columns, shifts)])
+
+        def take(rows: Rows) -> list[Dense]:
+            chunks = rows.once(self.chunks.find_all)
+            taken: list[Any] = [None] * len(origins)
+
+            def fill(part: slice) -> None:
+                positions = origins[part].take(chunks, 1, None, "wrap")
+                positions += rows.indices
+                taken[part] = memory.take(positions)
+
+            share_rows(
+                len(origins), fill, 2 if len(origins) * len(chunks) >= _WORTH_A_THREAD else 1
+            )
+            # Copies, or a field that is kept would keep all the others in memory.
+            return [Dense(row.copy(), self.form) for row in taken]
+
+        return take
 
     def _start(self, index: int, chunk: int) -> int:
         return self._origins.item(chunk) + index * self.steps.item(chunk)

@@ -16,7 +16,9 @@ from .tapes import Tape
 
 # Rows that are within range, and not negative. A range costs nothing per row.
 Selection: TypeAlias = range | Indices
+Bundle: TypeAlias = Callable[["Rows"], Sequence[Sequence[Any]]]
 _T = TypeVar("_T")
+_WORTH_A_BUNDLE = 3  # columns
 
 
 def as_indices(rows: Selection) -> Indices:
@@ -93,6 +95,14 @@ class Column:
         """An equal column of a class that `concatenation` may know."""
         return self
 
+    def bundle_key(self) -> Hashable:
+        """Equal for `plain` columns that are quicker to gather together. None if it is not."""
+        return None
+
+    def bundle(self, columns: Sequence[Any]) -> Bundle | None:
+        """What takes all these columns at once. They have this one's `bundle_key`."""
+        return None
+
 
 class Deferred(Column):
     """Is made when it is first read, so that a column which nothing reads costs nothing."""
@@ -154,11 +164,19 @@ class GatheredFields(Mapping[Any, Sequence[Any]]):
 
 
 class RecordColumn(Column):
-    """Dicts, tuples, NamedTuples or dataclasses of the class `cls`."""
+    """Dicts, tuples, NamedTuples or dataclasses of the class `cls`.
+
+    A batch mostly reads the fields that the last one read, so those are gathered in bundles.
+    """
 
     def __init__(self, cls: Any, columns: Mapping[Any, Column]) -> None:
         self.cls, self.columns = cls, columns
         self.is_stored = all(column.is_stored for column in columns.values())
+        self._last_read: list[Any] = []
+        self._bundled: tuple[list[Any], list[tuple[list[Any], Bundle]]] = [], []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecordColumn, (self.cls, self.columns)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -167,8 +185,31 @@ class RecordColumn(Column):
         return self._record({name: column.get(index) for name, column in self.columns.items()})
 
     def take(self, rows: Rows) -> Sequence[Any]:
-        fields = GatheredFields(self.columns, lambda name: self.columns[name].take(rows))
-        return Records(self.cls, fields, len(rows.indices))
+        taken: dict[Any, Sequence[Any]] = {}
+        if len(self._last_read) >= _WORTH_A_BUNDLE:
+            for names, bundle in self._bundles(self._last_read[:]):
+                taken.update(zip(names, bundle(rows)))
+        read = self._last_read = list[Any]()
+
+        def gather(name: Any) -> Sequence[Any]:
+            read.append(name)
+            return taken[name] if name in taken else self.columns[name].take(rows)
+
+        return Records(self.cls, GatheredFields(self.columns, gather), len(rows.indices))
+
+    def _bundles(self, names: list[Any]) -> list[tuple[list[Any], Bundle]]:
+        known, bundles = self._bundled
+        if names != known:
+            alike: dict[Hashable, dict[Any, Column]] = {}
+            for name in names:
+                if (key := (column := self.columns[name].plain()).bundle_key()) is not None:
+                    alike.setdefault(key, {})[name] = column
+            large = (
+                (list(e), list(e.values())) for e in alike.values() if len(e) >= _WORTH_A_BUNDLE
+            )
+            bundles = [(own, bundle) for own, parts in large if (bundle := parts[0].bundle(parts))]
+            self._bundled = names, bundles
+        return bundles
 
     def fields(self) -> Mapping[Any, Column]:
         return self.columns

@@ -116,7 +116,8 @@ class Memory:
         return rows
 
     def views(self, starts: Indices, sizes: Indices) -> list[Array]:
-        return list(map(self.run, starts.tolist(), (starts + sizes).tolist()))
+        array, bounds = self._array, zip(starts.tolist(), (starts + sizes).tolist())
+        return [array[start:stop] for start, stop in bounds]
 
     def runs(self, starts: Indices, sizes: Indices) -> Array:
         """A new array of these runs of numbers, end to end."""
@@ -144,6 +145,9 @@ class Bits(Memory):
     def run(self, start: int, stop: int) -> Array:
         bits = np.unpackbits(self._array[start >> 3 : stop + 7 >> 3], bitorder="little")
         return bits[start & 7 :][: stop - start].view(bool)
+
+    def views(self, starts: Indices, sizes: Indices) -> list[Array]:
+        return list(map(self.run, starts.tolist(), (starts + sizes).tolist()))
 
     def take(self, positions: Indices) -> Array:
         bits: Array = super().take(positions >> 3) >> (positions.astype(np.uint8) & 7) & 1
