@@ -4,7 +4,19 @@ import argparse
 import re
 from pathlib import Path
 
-from . import chart, collate, command, declared, feeding, loader, ragged, rules, scaling, training
+from . import (
+    chart,
+    collate,
+    command,
+    declared,
+    feeding,
+    loader,
+    ragged,
+    rules,
+    scaling,
+    tables,
+    training,
+)
 
 DOCS = Path(__file__).parent.parent / "docs"
 SUITES = {
@@ -14,6 +26,9 @@ SUITES = {
     "loading": feeding.loading_alone,
     "stalls": feeding.stalls,
     "memory": feeding.memory,
+    "chunks": tables.chunks,
+    "concatenated": tables.concatenated,
+    "opening": tables.opening,
     "collate": collate.collate,
     "decollate": collate.decollate,
     "padding": declared.padding,

@@ -147,7 +147,7 @@ def by_length(count):
 
 
 def by_column(count):
-    samples = frames(999) * (200 * count // 999) + frames(200 * count % 999)
+    samples = frames(200 * count)
     table, options = Table.from_samples(samples), {"batch_size": count, "shuffle": True}
 
     def by_hand(batch):
