@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,9 @@ from .._kernels.concat import concat, shift
 from .._kernels.numbers import pack_column
 from .._kernels.operands import values_of
 from .._kernels.pad import Padder
+from .._kernels.pieces import Pieces
 from .._kernels.ragged import Joining
+from .._kernels.rows import Filling, fill_in_order
 from .._kinds import kind_of
 from .._memory import Array, DType, empty
 from .._paddle import to_array, to_tensor
@@ -35,6 +38,11 @@ from .targets import Target
 class Joints(NamedTuple):
     offsets: list[int]  # one more than there are samples
     size: int  # of the joined axis, with its padding
+    filling: Filling | None = None  # if the samples lie in rows. `offsets` leave the gaps out.
+
+    @property
+    def starts(self) -> list[int]:
+        return self.filling.starts if self.filling else self.offsets
 
 
 @dataclass
@@ -44,6 +52,7 @@ class Concatenated(Field):
     axis: int
     padder: Padder | None  # for `to`
     first: Padder | None  # whose value is `first`
+    rows: int | None = None
     shift_by: Concatenated | None = None
     like: Concatenated | None = None
     offsets: Measured | None = None
@@ -60,22 +69,31 @@ class Concatenated(Field):
         if hollow and self.padder and self.target.dtype is None:
             batch = batch.astype(np.asarray(self.padder.value).dtype)  # empty lists say nothing
         if self.shift_by:
-            amounts = layout_of(self.shift_by.path, self.shift_by.path, layouts).offsets
+            amounts = layout_of(self.shift_by.path, self.shift_by.path, layouts).starts
             values = batch if kind_of(batch) == "array" else to_array(batch).copy()
             if not values.size and self.target.dtype is None and values.dtype.kind == "f":
                 values = values.astype(np.int64)  # empty lists of indices
             shift(values, self.axis, offsets, amounts)
             batch = values if kind_of(batch) == "array" else to_tensor(values)
-        if self.padder:
+        filling = self._filling(offsets)
+        if self.padder and not filling:
             batch = self._pad(self.padder, batch, offsets)
         if self.first:
             batch = self._replace_firsts(self.first, batch, offsets)
-        layouts[self.path] = Joints(offsets, batch.shape[self.axis])
+        layouts[self.path] = Joints(offsets, batch.shape[self.axis], filling)
+        if self.padder and filling:
+            ends = list(accumulate(map(sum, filling.lengths), initial=0))
+            batch = self.padder.pad(_slices(batch, self.axis % batch.ndim, ends), None, None)[0]
         return self.target.finish(batch, samples, layouts, self.joining)
 
     @functools.cached_property
     def joining(self) -> Joining:
-        return Joining(False, (self.axis,), self.padder.value if self.padder else 0, True)
+        return Joining(bool(self.rows), (self.axis,), self.padder.value if self.padder else 0, True)
+
+    def _filling(self, offsets: list[int]) -> Filling | None:
+        if self.rows and self.padder:
+            return fill_in_order(offsets, self.rows, self.padder.sizes[0].least)
+        return None
 
     @staticmethod
     def _require_same(offsets: list[int], path: Path, layouts: Layouts) -> None:
@@ -119,9 +137,9 @@ class Concatenated(Field):
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         value = self.target.squeezed(value)
-        parts = self._cut(value, self.axis % value.ndim, splitting)
+        parts = self._cut(value, self.axis % max(value.ndim - bool(self.rows), 1), splitting)
         if self.shift_by:
-            amounts = self.shift_by.boundaries(splitting)
+            amounts = self.shift_by.joints(splitting).starts
             parts = [p - n if 0 not in p.shape else p for p, n in zip(parts, amounts)]
             if first := self.first:  # which was written after the shift
                 return [self._replace_firsts(first, p, [0, p.shape[self.axis]]) for p in parts]
@@ -130,10 +148,27 @@ class Concatenated(Field):
     def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
         value = self.target.squeezed(value)
         rank = (value if own is None else self.target.squeezed(own)).ndim
-        return self._cut(value, axes_alike([self.axis], rank, value.ndim)[0], splitting)
+        ranks = (each - bool(self.rows) for each in (rank, value.ndim))
+        return self._cut(value, axes_alike([self.axis], *ranks)[0], splitting)
 
     def _cut(self, value: Any, axis: int, splitting: Splitting) -> list[Any]:
-        return _cut(value, axis, self.boundaries(splitting), is_padded=bool(self.padder))
+        """`axis` is that of a sample."""
+        offsets, _, filling = self.joints(splitting)
+        if not filling:
+            return _cut(value, axis, offsets, is_padded=bool(self.padder))
+        if (*value.shape[:1], *value.shape[axis + 1 : axis + 2]) != (self.rows, filling.size):
+            raise CollateValueError(
+                f"the field has shape {tuple(value.shape)}, "
+                f"but its samples lie in {self.rows} rows of {filling.size}"
+            )
+        value = value.detach() if kind_of(value) == "tensor" else value
+        return [value[(row, *[slice(None)] * axis, part)] for row, part in filling.places()]
+
+    def joints(self, splitting: Splitting) -> Joints:
+        offsets = self.boundaries(splitting)
+        if self.rows and offsets != sorted(offsets):
+            raise CollateValueError(f"a length of {format_path(self.path)} is negative")
+        return Joints(offsets, offsets[-1], self._filling(offsets))
 
     def boundaries(self, splitting: Splitting) -> list[int]:
         if (offsets := splitting.values(self.offsets)) is not None:
@@ -144,7 +179,8 @@ class Concatenated(Field):
             return self.like.boundaries(splitting)
         raise CollateValueError(
             f"the batch does not say where the samples of {format_path(self.path)} begin",
-            "Add a field with Offsets() or Lengths() of it to the declaration.",
+            f"Add a field with {'' if self.rows else 'Offsets() or '}Lengths() of it to the "
+            "declaration.",
         )
 
 
@@ -177,7 +213,10 @@ def _cut(value: Any, axis: int, offsets: list[int], is_padded: bool) -> list[Any
         raise CollateValueError(
             f"the field has {size} elements, but its offsets or lengths say {offsets[-1]}"
         )
-    value = value.detach() if kind_of(value) == "tensor" else value
+    return _slices(value.detach() if kind_of(value) == "tensor" else value, axis, offsets)
+
+
+def _slices(value: Any, axis: int, offsets: list[int]) -> list[Any]:
     if not axis:
         return [value[start:end] for start, end in pairwise(offsets)]
     before = (slice(None),) * axis
@@ -185,7 +224,7 @@ def _cut(value: Any, axis: int, offsets: list[int], is_padded: bool) -> list[Any
 
 
 def offsets_of(joints: Joints, dtype: DType | None) -> Array:
-    return _as(pack_column(joints.offsets, int), dtype)
+    return _as(pack_column(joints.starts, int), dtype)
 
 
 def joined_lengths(joints: Joints, dtype: DType | None) -> Array:
@@ -194,18 +233,19 @@ def joined_lengths(joints: Joints, dtype: DType | None) -> Array:
 
 
 def positions_of(joints: Joints, dtype: DType | None) -> Array:
-    bounds = pack_column([*joints.offsets, joints.size], int)
-    positions = np.arange(joints.size, dtype=np.int64)
-    positions -= bounds[:-1].repeat(bounds[1:] - bounds[:-1])
-    positions[joints.offsets[-1] :] = 0
-    return _as(positions, dtype)
+    positions = _pieces(joints).positions()
+    return _as(positions if joints.filling else positions[0], dtype)
 
 
 def segments_of(joints: Joints, dtype: DType | None) -> Array:
-    bounds = pack_column([*joints.offsets, joints.size], int)
-    numbers = np.arange(len(joints.offsets), dtype=np.int64)
-    numbers[-1] = -1 if joints.size > joints.offsets[-1] else 0
-    return _as(numbers, dtype).repeat(bounds[1:] - bounds[:-1])
+    segments = _pieces(joints).segments()
+    return _as(segments if joints.filling else segments[0], dtype)
+
+
+def _pieces(joints: Joints) -> Pieces:
+    if joints.filling:
+        return Pieces(joints.filling.lengths, joints.filling.size, count_on=True)
+    return Pieces([list(map(sub, joints.offsets[1:], joints.offsets))], joints.size)
 
 
 def _as(values: Array, dtype: DType | None) -> Array:

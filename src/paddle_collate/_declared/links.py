@@ -87,11 +87,13 @@ def link(
         after.setdefault(path[:shared], {}).setdefault(path[shared], set()).add(source[shared])
     for path, needs in after.items():
         _schedule(records[path], needs)
+    for joined in (field for field in fields.values() if isinstance(field, Concatenated)):
+        if joined.like:
+            _join_like(joined)
+        if joined.rows:
+            joined.offsets = None  # starts alone do not say where a row's last sample ends
     for record in records.values():
         _share_boundaries(record)
-    for joined in fields.values():
-        if isinstance(joined, Concatenated) and joined.like:
-            _join_like(joined)
     followers = [f for f in fields.values() if isinstance(f, Padded) and f.like]
     for field in sorted(followers, key=lambda field: len(_leaders(field))):
         _follow(field)
@@ -167,6 +169,7 @@ def _join_like(field: Concatenated) -> None:
     while first.like:
         first = first.like
     assert field.padder
+    field.rows = first.rows
     field.padder = first.padder and dataclasses.replace(field.padder, sizes=first.padder.sizes)
 
 

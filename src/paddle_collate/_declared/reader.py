@@ -163,7 +163,9 @@ class _Reader:
                 padder = _padder(rule.value, (rule.axis,), (size,), target)
             if rule.first is not None:
                 first = _padder(rule.first, (), (), target)
-            return Concatenated(path, target, rule.axis, padder, first)
+            return Concatenated(
+                path, target, rule.axis, padder, first, rule.rows and int(rule.rows)
+            )
         if isinstance(rule, Measure):
             self._references.append(Reference(path, rule, rule.field))
             return (Masked if isinstance(rule, Mask) else Measured)(path, target)

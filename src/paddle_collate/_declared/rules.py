@@ -175,15 +175,19 @@ class Concat(ArrayRule):
         dtype: the result's NumPy or Paddle dtype, or its name.
         shift_by: add each sample's offset in this other concatenated field to its values.
         to: pad the joined axis to this size. A longer total is an error.
+        rows: give this many rows of size `to`, on a new first axis. They are filled in order, and
+            a sample that does not fit begins the next.
         value: what that padding holds.
         first: put this in place of each sample's first element.
-        like: take `to` from this other concatenated field, whose length each sample must have.
+        like: take `to` and `rows` from this other concatenated field, whose length each sample
+            must have.
     """
 
     axis: int = 0
     _: KW_ONLY
     shift_by: FieldName | None = None
     to: int | None = None
+    rows: int | None = None
     value: object = 0
     first: object = None
     like: FieldName | None = None
@@ -194,9 +198,13 @@ class Concat(ArrayRule):
         self._require_ints("axis", None, 1)
         self._require(self.to is None or np.isscalar(self.to), "to takes one integer")
         self._require_ints("to", 0, 1, optional=True)
+        self._require(self.rows is None or np.isscalar(self.rows), "rows takes one integer")
+        self._require_ints("rows", 1, 1, optional=True)
         self._require(np.isscalar(self.value), "the pad value must be one number or string")
         self._require(self.first is None or np.isscalar(self.first), "first must be one value")
-        self._require(self.like is None or self.to is None, "like already sets the size")
+        if self.like is not None:
+            self._require(self.to is None and self.rows is None, "like already sets the size")
+        self._require(self.rows is None or self.to is not None, "rows needs their size: to=")
 
 
 @dataclass(frozen=True, repr=False)
@@ -244,6 +252,8 @@ class Lengths(Measure):
 @dataclass(frozen=True, repr=False)
 class Offsets(Measure):
     """The boundaries between the samples of a concatenated field: one more than there are samples.
+
+    With `Concat(rows=)`, they are the samples' starts in the flattened rows: one for each.
 
     >>> from paddle_collate import Collator
     >>> collator = Collator(rules={"ids": Concat(), "at": Offsets("ids")})

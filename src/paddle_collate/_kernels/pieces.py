@@ -11,15 +11,21 @@ from .numbers import pack_column
 
 
 class Pieces:
-    """`rows` has the lengths of each row's pieces. What they leave of `size` is padding."""
+    """`rows` has the lengths of each row's pieces. What they leave of `size` is padding.
 
-    def __init__(self, rows: Sequence[Sequence[int]], size: int) -> None:
+    Args:
+        count_on: whether a row's pieces are numbered on from the row before, and not from 0.
+    """
+
+    def __init__(self, rows: Sequence[Sequence[int]], size: int, count_on: bool = False) -> None:
         self._shape = len(rows), size
         lengths: list[int] = []
         numbers: list[int] = []
+        first = 0
         for row in rows:
             lengths += row
-            numbers += range(len(row))
+            numbers += range(first, first + len(row))
+            first += len(row) * count_on
             if gap := size - sum(row):
                 lengths.append(gap)
                 numbers.append(-1)
@@ -37,5 +43,5 @@ class Pieces:
         return rows
 
     def segments(self) -> Array:
-        """Each piece's number within its row, and -1 for padding."""
+        """Each piece's number, and -1 for padding."""
         return self._numbers.repeat(self._lengths).reshape(self._shape)
