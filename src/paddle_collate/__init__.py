@@ -26,6 +26,7 @@ from ._rng import rng
 
 if TYPE_CHECKING:
     from ._loader.loader import DataLoader
+    from ._sampler.mix_sampler import MixSampler
     from ._sampler.sampler import LengthBatchSampler
     from ._table.table import Table
 else:
@@ -33,6 +34,7 @@ else:
     _LAZY = {
         "DataLoader": "._loader.loader",
         "LengthBatchSampler": "._sampler.sampler",
+        "MixSampler": "._sampler.mix_sampler",
         "Table": "._table.table",
     }
 
@@ -59,6 +61,7 @@ __all__ = [
     "LengthBatchSampler",
     "Lengths",
     "Mask",
+    "MixSampler",
     "Offsets",
     "Pad",
     "PerSample",

@@ -62,6 +62,7 @@ def test_examples(example, expected, capsys):
         "_loader.loader",
         "_protocols",
         "_rng",
+        "_sampler.mix_sampler",
         "_sampler.sampler",
         "_table.table",
     ],

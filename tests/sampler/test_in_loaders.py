@@ -45,7 +45,7 @@ def test_one_ranks_state_resumes_every_rank_without_loading(packed, taken, worke
         ({"multiple_of": 2}, "multiple of"),
         ({"shuffle": False}, "shuffle"),
         ({"seed": 1}, "sampler seed"),
-        ({"num_replicas": 3}, "replicas"),
+        ({"sampler": range(200)}, "inner sampler"),
     ],
 )
 def test_a_state_from_other_lengths_or_settings_is_refused(options, words):

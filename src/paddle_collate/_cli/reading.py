@@ -64,7 +64,7 @@ def surveys(target: Any, limit: int | None, workers: int) -> tuple[int | None, I
         dataset, sampler = target.dataset, target.batch_sampler
     one_shot = hasattr(dataset, "__next__")
     try:
-        if one_shot or is_stream(dataset, sampler):
+        if one_shot or is_stream(dataset, sampler is not None):
             # A generator cannot be sent to a spawned worker.
             stream = _StreamSurveys(dataset, limit)
             return limit, iter(

@@ -15,7 +15,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._compat.paddle import generator_state
 from .._errors import brief
-from .migrations import Saved, from_version_1, from_version_2
+from .._randomness import GlobalStates
+from .._sampler.layouts import Layout, Stint
+from .migrations import Saved, from_version_1, from_version_2, from_version_3
 from .position import (
     Order,
     Origin,
@@ -27,13 +29,14 @@ from .position import (
     Snapshot,
     Start,
 )
-from .randomness import GlobalStates
 
-_MIGRATIONS = (from_version_1, from_version_2)
+_MIGRATIONS = (from_version_1, from_version_2, from_version_3)
 VERSION = len(_MIGRATIONS) + 1
 Settings: TypeAlias = Mapping[str, int | float | str | None]
 _SETTING_NAMES = {
     "replicas": "replicas (the number of ranks)",
+    "split": "split (whether the loader has num_replicas, rank or a MixSampler)",
+    "mix": "the checksum of the MixSampler's arguments",
     "nodes": "split_dataset_by_node's number of ranks",
 }
 
@@ -81,6 +84,7 @@ def dump(saved: Checkpoint, settings: Settings) -> dict[str, Any]:
             "generators": _dump_generators(order.generators),
             "first_checksum": order.first_checksum,
             "checksum": position.checksum,
+            "stints": [{**stint.layout._asdict(), "first": stint.first} for stint in order.stints],
         },
         "stream": {
             "sharding": start.sharding and start.sharding.value,
@@ -142,6 +146,8 @@ def _position(state: Saved) -> Position:
     _require(turn < max(len(readers), 1), stream, "turn")
     batches = _count(state, "batches")
     _require(start.key is not None or not batches, state, "key")
+    firsts = [stint.first for stint in start.order.stints] or [0]
+    _require(firsts == sorted(firsts) and firsts[0] == 0 and firsts[-1] <= batches, order, "stints")
     finished = _flag(state, "finished")
     return Position(start, batches, _count(order, "checksum"), readers, turn, finished)
 
@@ -155,7 +161,16 @@ def _order(saved: Saved) -> Order:
         tuple(map(_prior_epoch, saved["earlier"])),
         _generators(saved["generators"]),
         _integer(saved, "first_checksum"),
+        tuple(map(_stint, saved["stints"])),
     )
+
+
+def _stint(saved: Saved) -> Stint:
+    replicas, batch_size = _count(saved, "replicas"), _integer(saved, "batch_size")
+    _require(replicas > 0, saved, "replicas")
+    _require(batch_size is None or batch_size > 0, saved, "batch_size")
+    layout = Layout(replicas, batch_size, _flag(saved, "drop_last"), _flag(saved, "equal_steps"))
+    return Stint(layout, _count(saved, "first"))
 
 
 def _prior_epoch(saved: Saved) -> PriorEpoch:
@@ -171,6 +186,7 @@ def _dump_reader(reader: ReaderPosition) -> dict[str, Any]:
         "checksum": reader.checksum,
         "first_checksum": reader.first_checksum,
         "ended": reader.ended,
+        "halfway": reader.halfway,
         "snapshots": [_dump_snapshot(snapshot) for snapshot in reader.snapshots],
         "origin": {
             "worker_seed": reader.origin.worker_seed,
@@ -188,6 +204,7 @@ def _reader(saved: Saved) -> ReaderPosition:
         _flag(saved, "ended"),
         tuple(map(_snapshot, saved["snapshots"])),
         Origin(_integer(origin, "worker_seed"), _generators(origin["generators"])),
+        halfway=_flag(saved, "halfway"),
     )
 
 

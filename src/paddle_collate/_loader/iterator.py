@@ -25,7 +25,7 @@ class Epoch:
     source: Source
     epochs: Epochs
     progress: Progress
-    replicas: int
+    replicas: int  # that must stay in step
     deliver: Callable[[Any], Any] | None
     on_close: Callable[[], None]
 
@@ -76,7 +76,8 @@ class Epoch:
         job, progress = self.job, self.progress
         bad = progress.bad_samples
         for failed in outcome.failed:
-            if failed.has_no_substitute:
+            # A pack may have no room for any other sample, and does not need a certain number.
+            if failed.has_no_substitute and (outcome.vanished or not job.spares.packed):
                 raise RuntimeError(
                     f"{_told(failed)}, and no sample could be read in place of it."
                 ) from failed.error
@@ -90,7 +91,7 @@ class Epoch:
             bad.keys.add(key)
             bad.count += 1
             progress.stats.failed.append(failed.at)
-            done = "skipped" if job.on_error == "skip" else "replaced"
+            done = "skipped" if job.on_error == "skip" or failed.has_no_substitute else "replaced"
             message = f"A sample was {done} in epoch {progress.position.start.epoch}"
             warn(UserWarning(f"{message}: {_told(failed)}"))
         if outcome.vanished and self.replicas > 1:

@@ -19,19 +19,23 @@ from .._declared.collator import Collator
 from .._declared.entry_reader import EntryReader
 from .._devices import Place
 from .._errors import CollateError
+from .._sampler.ranked import RankedSampler, dealer_of
+from .._sampler.spares import Spares
+from .._sampler.split import SplitSampler
 from . import checkpoint
 from .datasets import is_stream, offers_shards
 from .delivery import dynamic_delivery, held_to, static_steps
 from .epochs import Epochs
 from .executors import Feeds
 from .iterator import Epoch, EpochIterator
-from .messages import Job, OnError, Spares
+from .messages import Job, OnError
 from .notes import warn
 from .options import Options, Workers, check_arguments
 from .order.samplers import SamplerEpochs, Samplers
 from .order.source import IndexedSource
 from .position import Position
 from .source import Source
+from .splitting import batch_sampler_for, check_sampler_fits, split_of
 from .stats import Stats
 from .streams.handle import StreamHandle
 from .streams.source import StreamSource
@@ -70,6 +74,10 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         timeout: the seconds to wait for a worker's batch; 0 waits for ever.
         worker_init_fn: each worker calls it with its number, when it starts.
         persistent_workers: keep the workers from epoch to epoch.
+        sampler: yields single indices, in place of `shuffle`.
+        num_replicas: split each epoch over this many ranks. Alone, it must be Paddle's number.
+        rank: this process's rank in that split; by default, its data rank.
+        equal_steps: False lets some ranks of that split take a step less, as suits evaluation.
         as_tensors: whether arrays become Tensors. By default they do only without a `collate_fn`.
         seed: fixes each epoch's order, and the random numbers drawn while a batch is loaded.
         reseed: whether generators that the dataset or `collate_fn` holds get a seed for each
@@ -115,6 +123,10 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         worker_init_fn: Callable[[int], object] | None = None,
         persistent_workers: bool = False,
         *,
+        sampler: Any = None,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        equal_steps: bool = True,
         as_tensors: bool | None = None,
         seed: int | None = None,
         reseed: bool | None = None,
@@ -125,7 +137,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     ) -> None:
         check_arguments(feed_list, num_workers, collate_fn)
         self._options = Options(
-            is_stream=is_stream(dataset, batch_sampler),
+            is_stream=is_stream(dataset, batch_sampler is not None or sampler is not None),
             shuffle=shuffle,
             persistent=persistent_workers,
             as_tensors=collate_fn is None if as_tensors is None else as_tensors,
@@ -134,7 +146,15 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             reseed=reseed,
             on_error=on_error,
             max_errors=max_errors,
+            split=split_of(dataset, batch_sampler, num_replicas, rank, equal_steps),
         )
+        if sampler is not None:
+            check_sampler_fits(sampler, batch_sampler, shuffle, self._options.is_stream)
+        if self._deals_without_threads() and num_workers and worker_init_fn:
+            raise ValueError(
+                "a stream that is dealt out over ranks is read without thread workers, so "
+                "worker_init_fn would never run. Pass worker_type='process'."
+            )
         if sharded == "shards" and not offers_shards(dataset):
             raise ValueError(
                 'sharded="shards" needs a stream with `shard` and `num_shards`, as Hugging Face\'s '
@@ -164,9 +184,23 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self.num_workers = num_workers
         self.use_shared_memory = use_shared_memory and num_workers > 0
         self.reader_buffer_size = reader_buffer_size
-        self._epochs = Epochs(
-            None if seed is None else operator.index(seed), self._sampler_epochs()
-        )
+        self.sampler, seed = sampler, None if seed is None else operator.index(seed)
+        self._singles: Any = None  # stands in for the batch sampler, without `batch_size`
+        if batch_sampler is None and not self._options.is_stream:
+            own = batch_sampler_for(
+                dataset,
+                sampler,
+                self._options.split,
+                batch_size=batch_size,
+                shuffle=shuffle,
+                drop_last=drop_last,
+                seed=seed,
+            )
+            if batch_size is None:
+                self._singles = own
+            elif own is not None:
+                self.batch_sampler = own
+        self._epochs = Epochs(seed, self._sampler_epochs())
         self._source()  # which checks the sampler against the dataset
         if timeout and not num_workers:
             warn(UserWarning("timeout has no effect without workers. For one, pass num_workers=1."))
@@ -175,7 +209,8 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         """The number of batches in an epoch."""
         if self._options.is_stream:
             raise _NoLengthError("a loader of an IterableDataset has no length")
-        return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
+        sampler = self._batch_sampler()
+        return len(self.dataset if sampler is None else sampler)
 
     def __iter__(self) -> Iterator[_BatchT_co]:
         """Begin the next epoch, or go on with the one that `load_state_dict` restored."""
@@ -192,7 +227,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             source=source,
             epochs=self._epochs,
             progress=progress,
-            replicas=getattr(self.batch_sampler, "nranks", data_ranks().replicas),
+            replicas=self._replicas_in_step(),
             deliver=None if static else self._delivery(job),
             on_close=functools.partial(self._epochs.closed, progress, source, samplers),
         )
@@ -287,7 +322,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def _source(self) -> Source:
         options, seed = self._options, self._epochs.latest.position.start.seed
         workers = Workers(
-            count=self.num_workers,
+            count=0 if self._deals_without_threads() else self.num_workers,
             depth=self.prefetch_factor,
             timeout=self.timeout,
             shared_memory=self.use_shared_memory,
@@ -305,19 +340,28 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         settings = {
             "batch_size": self.batch_size,
             "drop_last": self.drop_last,
-            "replicas": data_ranks().replicas,
+            "replicas": (options.split or data_ranks()).replicas,
+            "split": bool(options.split) or None,
             "nodes": huggingface.nodes(self.dataset),
         }
         return StreamSource(self._handle, settings, options.sharded, workers)
 
+    def _deals_without_threads(self) -> bool:
+        """A thread shares the global generators with the step, so the ranks could draw apart."""
+        options = self._options
+        return options.is_stream and bool(options.split) and options.worker_type == "thread"
+
+    def _batch_sampler(self) -> Any:
+        return self._singles if self.batch_sampler is None else self.batch_sampler
+
     def _samplers(self) -> Samplers:
-        sampler = self.batch_sampler
+        sampler = self._batch_sampler()
         if sampler is None:
             sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._options.shuffle)
         return Samplers(sampler, self.dataset, self._options.on_error == "replace")
 
     def _sampler_epochs(self) -> SamplerEpochs:
-        return SamplerEpochs(None if self._options.is_stream else self.batch_sampler)
+        return SamplerEpochs(None if self._options.is_stream else self._batch_sampler())
 
     def _job(self, position: Position) -> Job:
         options, start = self._options, position.start
@@ -345,13 +389,14 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         )
         if not options.is_stream:
             return job
-        readers = max(len(position.readers), data_ranks().replicas, huggingface.nodes(self.dataset))
+        ranks = 1 if options.split else max(data_ranks().replicas, huggingface.nodes(self.dataset))
         return dataclasses.replace(
             job,
             reseed=True if start.legacy else options.reseed,  # or the replay would differ
             stream=self._handle,
             sharding=start.sharding,
-            several_readers=readers > 1,
+            several_readers=max(len(position.readers), ranks) > 1,
+            split=options.split,
             batch_size=self.batch_size or 1,
             drop_last=self.drop_last,
         )
@@ -372,7 +417,19 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         return deliver
 
     def _rank(self, position: Position) -> int:
-        rank = getattr(self.batch_sampler, "local_rank", None)
+        split, sampler = self._options.split, self.batch_sampler
+        if split and split.replicas > 1:
+            return split.rank
+        rank = None if isinstance(sampler, SplitSampler) else getattr(sampler, "local_rank", None)
         if rank is None:  # formats 1 and 2 did not know of hybrid parallelism
             rank = paddle().distributed.get_rank() if position.start.legacy else data_ranks().rank
         return int(rank)
+
+    def _replicas_in_step(self) -> int:
+        split, sampler = self._options.split, self.batch_sampler
+        if isinstance(sampler, RankedSampler) and not dealer_of(sampler).layout.equal_steps:
+            return 1
+        if split:
+            return split.replicas if split.equal_steps else 1
+        own = None if isinstance(sampler, SplitSampler) else getattr(sampler, "nranks", None)
+        return int(own or data_ranks().replicas)

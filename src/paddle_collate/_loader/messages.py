@@ -8,25 +8,15 @@ from enum import Enum, auto
 from itertools import count, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
 from .._containers import maker_of
 from .._errors import brief
+from .._sampler.spares import Spares
 from .position import Origin, ReaderPosition, Sharding, Snapshot
+from .splitting import Split
 from .updates import SetEpoch, Updates
 
 OnError: TypeAlias = Literal["raise", "skip", "replace"]
 _INDICES_SHOWN = 1000
-
-
-class Spares(NamedTuple):
-    """What is known of the samples that may stand in for one that raises."""
-
-    length: int | None = None  # the sampler gives every index below this, on some rank
-    sizes: NDArray[np.float64] | None = None  # if it batches by them
-    budget: float = float("inf")
-    mixes_freely: bool = False  # whether a sample of one batch would suit another
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +40,7 @@ class Job:
     stream: Any = None  # the dataset's `StreamHandle`
     sharding: Sharding | None = None
     several_readers: bool = False  # over all workers and ranks
+    split: Split | None = None  # if the loader deals the stream out
     batch_size: int = 1
     drop_last: bool = False
 
@@ -122,10 +113,10 @@ class Task(NamedTuple):
         return name_indices(self.indices) if self.indices else f"batch {self.number} of the epoch"
 
 
-def tasks_of(batches: Iterable[Sequence[Any]]) -> Iterator[Task]:
+def tasks_of(batches: Iterable[Sequence[Any]], first: int = 0) -> Iterator[Task]:
     """A numbered task for each batch of indices, without a call of Python's for any."""
     defaults = map(repeat, Task(0)[2:])
-    return map(maker_of(Task), zip(count(), batches, *defaults))
+    return map(maker_of(Task), zip(count(first), batches, *defaults))
 
 
 class Step(NamedTuple):
@@ -136,6 +127,7 @@ class Step(NamedTuple):
     snapshots: tuple[Snapshot, ...] = ()
     failure: str | None = None
     origin: Origin | None = None
+    halfway: bool = False  # see `ReaderPosition`
 
 
 class Opened(NamedTuple):

@@ -95,3 +95,15 @@ def from_version_2(old: Saved, settings: Saved) -> Saved:
             ],
         },
     }
+
+
+def from_version_3(old: Saved, settings: Saved) -> Saved:
+    """An epoch had one number of ranks throughout, and no stream was dealt out."""
+    saved, stream = old["settings"], old["stream"]
+    layout = {"replicas": saved["replicas"], "batch_size": saved["batch_size"]}
+    stint = {**layout, "drop_last": False, "equal_steps": True, "first": 0}
+    return {
+        **old,
+        "order": {**old["order"], "stints": [stint] if saved.get("sampler") == "lengths" else []},
+        "stream": {**stream, "readers": [{**each, "halfway": False} for each in stream["readers"]]},
+    }

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from .._errors import brief
 from .messages import OnError
+from .splitting import Split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,7 @@ class Options:
     reseed: bool | None
     on_error: OnError
     max_errors: int
+    split: Split | None
 
     def __post_init__(self) -> None:
         if self.worker_type not in ("process", "thread"):

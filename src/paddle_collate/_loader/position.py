@@ -5,7 +5,8 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any, NamedTuple
 
-from .randomness import GlobalStates
+from .._randomness import GlobalStates
+from .._sampler.layouts import Stint
 
 
 class SamplerState(NamedTuple):
@@ -27,7 +28,10 @@ class Order(NamedTuple):
     samplers: tuple[SamplerState, ...] = ()  # the batch sampler, and the sampler inside it
     earlier: tuple[PriorEpoch, ...] = ()
     generators: GlobalStates = GlobalStates()  # those that an unseeded order drew from
-    first_checksum: int | None = None  # of the first batch's indices
+    # Of the first batch's indices; or of all that a user's sampler gave a `LengthBatchSampler`.
+    first_checksum: int | None = None
+    stints: tuple[Stint, ...] = ()  # of a sampler that resumes on any number of ranks
+    steps: int | None = None  # this rank's in those, once they have been loaded. It is not saved.
 
 
 class Sharding(Enum):
@@ -67,6 +71,8 @@ class ReaderPosition(NamedTuple):
     snapshots: tuple[Snapshot, ...] = ()  # the last two
     origin: Origin = Origin()
     failure: str | None = None  # why the stream's state could not be had
+    # Whether the first of the two last steps, which ranks share evenly, came after `batches`.
+    halfway: bool = False
 
 
 class Start(NamedTuple):

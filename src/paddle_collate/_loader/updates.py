@@ -12,9 +12,9 @@ import numpy as np
 
 from .._compat import huggingface
 from .._compat.paddle import paddle
+from .._randomness import GlobalStates, seed_globals, sparing_globals
 from .._rng import derive
-from .datasets import epoch_of
-from .randomness import GlobalStates, seed_globals, sparing_globals
+from .._sampler.arguments import epoch_of
 from .reachable import attributes_of, loading_methods, reachable, slots_of
 
 _PLAIN = (int, float, complex, str, bytes, np.number, np.bool_, type(None))

@@ -36,6 +36,8 @@ class _Bucket(NamedTuple):
 class Buckets:
     """`sizes` has a row per sample. If `tight`, there are as few batches as can be found."""
 
+    cost_decides = True
+
     def __init__(self, sizes: Floats, budget: float, batch_size: int, tight: bool) -> None:
         self._sizes, self._budget, self._batch_size = sizes, budget, batch_size
         estimate = max(sizes.prod(1).sum() / budget, len(sizes) / batch_size)

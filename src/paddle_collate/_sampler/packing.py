@@ -33,6 +33,8 @@ class _Packs(NamedTuple):
 class Packer:
     """If `tight`, there are as few packs as can be found."""
 
+    cost_decides = True
+
     def __init__(self, lengths: Floats, budget: float, batch_size: int, tight: bool) -> None:
         self._lengths, self._batch_size = lengths, batch_size
         self._line = descending(lengths)
@@ -97,6 +99,32 @@ class Packer:
                 room -= self._sizes[member]
             packs.append(pack)
         return packs
+
+
+class RowPacker:
+    """Batches of up to `rows` packs.
+
+    Their samples follow each other pack by pack. Filling rows in that order needs no more rows.
+    """
+
+    cost_decides = False
+
+    def __init__(
+        self, lengths: Floats, budget: float, batch_size: int, tight: bool, rows: int
+    ) -> None:
+        self._rows = min(rows, batch_size)
+        self._packer = Packer(lengths, budget, batch_size // self._rows, tight)
+        self.batches = -(-self._packer.batches // self._rows)
+
+    def plan(self, shuffler: Shuffler, most: int) -> Plan:
+        packs = self._packer.plan(shuffler, most * self._rows)
+        if shuffler:  # they come by their longest sample
+            packs = packs.of(shuffler.permutation(len(packs.counts)))
+        firsts = np.arange(0, len(packs.counts), self._rows)
+        return Plan(packs.order, np.add.reduceat(packs.counts, firsts))
+
+    def costs(self, plan: Plan) -> Floats:
+        return self._packer.costs(plan)
 
 
 class _Shelf:

@@ -24,9 +24,16 @@ class Plan(NamedTuple):
     def starts(self) -> Ints:
         return np.cumsum(self.counts) - self.counts
 
+    def of(self, batches: Ints) -> Plan:
+        """Those batches alone, in that order."""
+        counts = self.counts[batches]
+        shifts = self.starts()[batches] - (np.cumsum(counts) - counts)
+        return Plan(self.order[shifts.repeat(counts) + np.arange(counts.sum())], counts)
+
 
 class Planner(Protocol):
     batches: int  # what every epoch needs, at most
+    cost_decides: bool  # whether any batch is within the budget if a costlier one is
 
     def plan(self, shuffler: Shuffler, most: int) -> Plan:
         """A plan of at most `most` batches, which is no less than `batches`."""
@@ -64,18 +71,24 @@ def split_up(plan: Plan, costs: Floats, total: int) -> Plan:
 
 
 def steps_of(planner: Planner, plan: Plan, replicas: int, shuffler: Shuffler) -> tuple[Plan, Ints]:
-    """A row per step with each rank's batch, and the plan that those refer to."""
+    """A row per step with each rank's batch, and the plan that those refer to.
+
+    Batches that do not fill a step come last, and the ranks without one have -1 there.
+    """
     costs = planner.costs(plan)
     mixed = shuffler.permutation(len(costs)) if shuffler else np.arange(len(costs))
-    steps = mixed[descending(costs[mixed])].reshape(-1, replicas)
+    lined, lacking = mixed[descending(costs[mixed])], -len(costs) % replicas
+    steps, last = np.split(lined, [len(costs) - len(costs) % replicas])
+    steps = steps.reshape(-1, replicas)
+    last = np.pad(last, (0, lacking), constant_values=-1).reshape(-1, replicas)
     uneven = costs[steps[:, 0]] > _EVEN * costs[steps].mean(1)
-    if uneven.any():
+    if uneven.any() and planner.cost_decides:
         plan = _dealt_anew(planner, plan, costs, steps, uneven)
-    if not shuffler:
-        return plan, steps
-    # No rank may get the costliest batch of every step.
-    turns = (np.arange(replicas) + shuffler.randint(replicas, size=(len(steps), 1))) % replicas
-    return plan, np.take_along_axis(steps, turns, 1)[shuffler.permutation(len(steps))]
+    if shuffler:
+        # No rank may get the costliest batch of every step.
+        turns = (np.arange(replicas) + shuffler.randint(replicas, size=(len(steps), 1))) % replicas
+        steps = np.take_along_axis(steps, turns, 1)[shuffler.permutation(len(steps))]
+    return plan, np.concatenate([steps, last])
 
 
 def _dealt_anew(

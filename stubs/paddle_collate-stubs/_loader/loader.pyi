@@ -78,6 +78,10 @@ class _Options(TypedDict, total=False, closed=True):
     timeout: float
     worker_init_fn: Callable[[int], object] | None
     persistent_workers: bool
+    sampler: Iterable[object] | None
+    num_replicas: int | None
+    rank: int | None
+    equal_steps: bool
     seed: int | None
     reseed: bool | None
     worker_type: Literal["process", "thread"]
@@ -393,6 +397,10 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         worker_init_fn: Callable[[int], object] | None = None,
         persistent_workers: bool = False,
         *,
+        sampler: Iterable[object] | None = None,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        equal_steps: bool = True,
         as_tensors: bool | None = None,
         seed: int | None = None,
         reseed: bool | None = None,
@@ -424,6 +432,10 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
         worker_init_fn: Callable[[int], object] | _Wrong | None = None,
         persistent_workers: bool | _Wrong = False,
         *,
+        sampler: Iterable[object] | _Wrong | None = None,
+        num_replicas: int | _Wrong | None = None,
+        rank: int | _Wrong | None = None,
+        equal_steps: bool | _Wrong = True,
         as_tensors: bool | _Wrong | None = None,
         seed: int | _Wrong | None = None,
         reseed: bool | _Wrong | None = None,
@@ -436,6 +448,7 @@ class DataLoader(paddle.io.DataLoader, Generic[_BatchT_co]):
     # ty lists every overload of a function that it knows by name, which is 22 KB.
     if not MYPY:
         __init__: ClassVar = _unnamed(__init__)
+    sampler: Any
     @property  # type: ignore[override]
     def collate_fn(self) -> Callable[[Any], _BatchT_co] | None: ...
     @collate_fn.setter

@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._randomness import GlobalStates, PrivateGlobals, numpy_state, seed_globals, sparing_globals
 from ..._rng import derive
+from ..._sampler.layouts import Stint
+from ..._sampler.ranked import Schedule, advance
+from ..._sampler.split import ReplayedSchedule
 from ..checksums import of_indices
 from ..messages import Task, tasks_of
 from ..notes import noted
 from ..position import Order, Position, PriorEpoch, Start
-from ..randomness import GlobalStates, PrivateGlobals, numpy_state, seed_globals, sparing_globals
 from .samplers import SamplerKind, Samplers
 
 _NEARBY, _NEARBY_BATCHES = 128, 16
@@ -31,11 +34,18 @@ def begin(
     `set_to` is the epoch that the loader has just told the samplers, if it has.
     """
     states, is_custom = samplers.save(set_to), samplers.kind is SamplerKind.CUSTOM
+    dealer, stints = samplers.dealer, whole_epoch(samplers)
+    start = start._replace(order=Order(stints=stints))
+    if dealer and not is_custom:
+        checksum = dealer.checksum(samplers.both[0].epoch)
+        return Order(states, first_checksum=checksum, stints=stints), dealt(samplers, start)
     earlier: tuple[PriorEpoch, ...] = ()
     if is_custom and previous.start.key is not None:
         order = previous.start.order
         epochs = tuple(state.epoch for state in order.samplers)
-        earlier = (*order.earlier, PriorEpoch(previous.start.epoch, epochs, previous.batches))
+        is_whole = dealer and previous.finished  # which other ranks may take in other steps
+        prior = PriorEpoch(previous.start.epoch, epochs, None if is_whole else previous.batches)
+        earlier = (*order.earlier, prior)
     generators = GlobalStates()
     if start.seed is None and is_custom:
         generators = GlobalStates.read()
@@ -47,11 +57,42 @@ def begin(
         return Order(states, generators=generators), chain(first, tasks)
     generators = generators if start.seed is not None else generators.drawn_from()
     first_checksum = first[0].checksum if first else None
-    return Order(states, earlier, generators, first_checksum), chain(first, tasks)
+    return Order(states, earlier, generators, first_checksum, stints), chain(first, tasks)
+
+
+def whole_epoch(samplers: Samplers) -> tuple[Stint, ...]:
+    return (Stint(samplers.dealer.layout),) if samplers.dealer else ()
+
+
+def schedule_of(samplers: Samplers, start: Start) -> Schedule:
+    """Of the epoch that the sampler is set to."""
+    assert samplers.dealer
+    return samplers.dealer.schedule(samplers.both[0].epoch, start.order.stints, start.seed or 0)
+
+
+def dealt(samplers: Samplers, start: Start, first: int = 0) -> Iterator[Task]:
+    """From the step `first` on, at once. A user's sampler can only be replayed from step 0."""
+    schedule = schedule_of(samplers, start)
+    begins = start.order.stints[-1].first if samplers.needs_nearby else first
+    if isinstance(schedule, ReplayedSchedule):
+        tasks, begins = _summed_up(schedule.whole_steps()), 0
+    else:
+        tasks = tasks_of(schedule.batches(begins), begins)
+    advance(samplers.both[0])
+    return islice(_with_nearby(tasks), first - begins, None) if samplers.needs_nearby else tasks
+
+
+def _summed_up(steps: Iterator[tuple[list[Any], list[Any]]]) -> Iterator[Task]:
+    """The checksum covers all ranks' indices, so that one rank's state serves them all."""
+    checksum = 0
+    for number, (whole, own) in enumerate(steps):
+        yield Task(number, own, checksum := of_indices(whole, checksum))
 
 
 def draw(samplers: Samplers, start: Start, saved: GlobalStates) -> Iterator[Task]:
     """Without a seed, the order comes from the `saved` generators, or else from the user's."""
+    if samplers.dealer:
+        return dealt(samplers, start)
     seed = None if start.seed is None else derive(start.seed, start.epoch, "order")
     tasks = (
         _sliced(samplers, seed, saved)

@@ -8,15 +8,20 @@ import copy
 from collections.abc import Iterator
 from itertools import chain, islice, tee
 
+from ..._randomness import GlobalStates, sparing_globals
+from ..._sampler.layouts import continued, too_many_steps
+from ..._sampler.ranked import advance
 from ..messages import Task
-from ..position import Position, PriorEpoch, SamplerState
-from ..randomness import GlobalStates, sparing_globals
-from .drawing import draw
+from ..position import Order, Position, PriorEpoch, SamplerState
+from .drawing import dealt, draw, schedule_of, whole_epoch
 from .rollback import Rollback
 from .samplers import SamplerKind, Samplers
 
 # Fewer batches than this may match those of another order by chance.
 _CONVINCING = 8
+_ANOTHER_ORDER = (
+    "cannot resume exactly: the sampler gives another order than when the state was saved. "
+)
 
 
 class SavedOrder:
@@ -43,7 +48,7 @@ class SavedOrder:
         elif samplers.kind is SamplerKind.CUSTOM:
             samplers.epochs.assign([state.epoch for state in position.start.order.samplers])
             self._as_loaded = Rollback(samplers.both)
-        elif position.batches <= (samplers.length() or 0):
+        elif samplers.dealer or position.batches <= (samplers.length() or 0):
             samplers.restore(position.start.order.samplers)
         else:
             raise _refusal(samplers)
@@ -79,18 +84,48 @@ class SavedOrder:
         self._hold(tasks)
 
 
+def on_these_ranks(samplers: Samplers, position: Position) -> Position:
+    """The position in an epoch whose rest has this loader's layout. Raises if that cannot be."""
+    dealer, order = samplers.dealer, position.start.order
+    if not dealer:
+        return position
+    if not order.stints:
+        raise ValueError("the state is damaged: it does not say how many ranks there were.")
+    if not dealer.is_replayed:
+        samplers.restore(order.samplers)
+        checksum, epoch = order.first_checksum, samplers.both[0].epoch
+        if checksum is not None and not dealer.find(epoch, checksum) and not position.finished:
+            raise ValueError(_ANOTHER_ORDER + "Give it a set_epoch that sets its order.")
+    elif not position.batches:  # the first step may now have another size
+        order = order._replace(first_checksum=None)
+    if position.finished:
+        return position
+    order = order._replace(stints=continued(order.stints, position.batches, dealer.layout))
+    if samplers.length() is not None:
+        schedule = schedule_of(samplers, position.start._replace(order=order))
+        if position.batches > schedule.steps():
+            raise too_many_steps()
+        order = order._replace(steps=schedule.own_steps())
+    return position._replace(start=position.start._replace(order=order))
+
+
 def _refusal(samplers: Samplers) -> ValueError:
     if samplers.kind is not SamplerKind.CUSTOM:
-        return ValueError("the state is damaged: it counts more batches than there are.")
+        return too_many_steps()
     return ValueError(
-        "cannot resume exactly: the batch sampler gives another order than when the state "
-        "was saved. Pass seed= if it draws from the global generators; otherwise give it "
+        f"{_ANOTHER_ORDER}Pass seed= if it draws from the global generators; otherwise give it "
         "state_dict and load_state_dict, or an epoch attribute that sets its order."
     )
 
 
 def _resume(samplers: Samplers, position: Position) -> Iterator[Task] | None:
     order = position.start.order
+    if samplers.dealer and samplers.kind is not SamplerKind.CUSTOM:
+        samplers.restore(order.samplers)
+        if not position.finished:
+            return dealt(samplers, position.start, position.batches)
+        advance(samplers.both[0])
+        return iter(())
     if samplers.kind is not SamplerKind.CUSTOM:
         return _replay(samplers, position, ())
     # A sampler that shuffles its own list in place has to go through the earlier epochs again.
@@ -114,7 +149,8 @@ def _replay(
     for prior in history:
         samplers.restore(map(SamplerState, prior.sampler_epochs))
         batches = (samplers.length() or 0) if prior.batches is None else prior.batches
-        tasks = draw(samplers, start._replace(epoch=prior.epoch), GlobalStates())
+        whole = start._replace(epoch=prior.epoch, order=Order(stints=whole_epoch(samplers)))
+        tasks = draw(samplers, whole, GlobalStates())
         # One more, which runs what follows a sampler's last yield.
         collections.deque(islice(tasks, batches + 1), 0)
     samplers.restore(order.samplers)
@@ -125,6 +161,8 @@ def _replay(
     tasks = chain(first, tasks)
     last = collections.deque(islice(tasks, position.batches), 1)
     reached = (last[0].number + 1, last[0].checksum) if last else (0, 0)
-    if reached != (position.batches, position.checksum) or (position.finished and any(tasks)):
+    if reached != (position.batches, position.checksum):
         return None
-    return tasks
+    # The rank that saved may have had no share in a last step.
+    rest = islice(tasks, bool(samplers.dealer), None)
+    return None if position.finished and any(rest) else tasks

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Iterable, Iterator, Sized
 from enum import Enum
 from itertools import chain
 from typing import Any, Protocol
 
 from ..._compat.paddle import accumulation_steps, paddle
+from ..._sampler.arguments import epoch_of
+from ..._sampler.mix_sampler import mix_of
+from ..._sampler.ranked import Dealer, RankedSampler, dealer_of
 from ..._sampler.sampler import LengthBatchSampler
+from ..._sampler.spares import Spares
 from ..checkpoint import Settings
-from ..datasets import epoch_of, has_length, has_state
-from ..messages import Spares
+from ..datasets import has_length, has_state
 from ..position import SamplerState
 
 
@@ -21,9 +23,10 @@ class SamplerKind(Enum):
     """States hold these values."""
 
     PLAIN = "plain"  # in order or shuffled, over the whole dataset
-    # These two are fixed by their epoch, and one rank's state serves all ranks.
+    # These three are fixed by their epoch, and one rank's state serves all ranks.
     DISTRIBUTED = "distributed"
     LENGTHS = "lengths"
+    SPLIT = "split"  # the loader's own, unless a user's sampler gives the order
     CUSTOM = "custom"
 
 
@@ -72,16 +75,16 @@ class Samplers:
 
     def __init__(self, batch_sampler: BatchSampler, dataset: Sized, replacing: bool) -> None:
         io = paddle().io
-        by_length = isinstance(batch_sampler, LengthBatchSampler)
-        self._sizes = sizes = vars(batch_sampler)["_sizes"] if by_length else None
-        if sizes is not None and has_length(dataset) and len(sizes) != len(dataset):
-            raise ValueError(
-                f"the sampler has {len(sizes)} lengths, but the dataset has {len(dataset)} samples"
-            )
         self.batch_sampler = batch_sampler
         self.epochs = SamplerEpochs(batch_sampler)
         self.both = self.epochs.both
         inner = self.both[1]
+        dealer = dealer_of(batch_sampler) if isinstance(batch_sampler, RankedSampler) else None
+        if has_length(dataset):
+            if dealer:
+                dealer.check_length(len(dataset))
+            if mix := mix_of(inner):
+                mix.check_length(len(dataset), "the dataset has")
         stock = batch_sampler.__class__ is io.BatchSampler
         self.shuffled = (
             stock
@@ -90,21 +93,22 @@ class Samplers:
             and len(inner) == len(inner.data_source)
         )
         draws = getattr(type(batch_sampler), "__iter__", None)
+        self.dealer: Dealer | None = dealer if draws is RankedSampler.__iter__ else None
         self.kind = SamplerKind.CUSTOM
         if self.shuffled or (stock and inner.__class__ is io.SequenceSampler):
             self.kind = SamplerKind.PLAIN
         elif batch_sampler.__class__ is io.DistributedBatchSampler:
             self.kind = SamplerKind.DISTRIBUTED
-        elif draws is LengthBatchSampler.__iter__:
-            self.kind = SamplerKind.LENGTHS
+        elif self.dealer and not self.dealer.is_replayed:
+            by_length = isinstance(batch_sampler, LengthBatchSampler)
+            self.kind = SamplerKind.LENGTHS if by_length else SamplerKind.SPLIT
         is_paddles = inner.__class__.__module__.startswith("paddle.")
         # Paddle's own samplers draw all their random numbers for the first batch.
         self.draws_once = self.kind is not SamplerKind.CUSTOM or (stock and is_paddles)
         self.spares = Spares()
         if replacing:
             self.spares = self._spares(draws, draws is io.BatchSampler.__iter__ and is_paddles)
-        knows_all = self.spares.length is not None or self.kind is SamplerKind.LENGTHS
-        self.needs_nearby = replacing and not knows_all
+        self.needs_nearby = replacing and not self.spares.are_known
 
     def _spares(self, draws: object, mixes_freely: bool) -> Spares:
         """A sample may be replaced by any other only if the sampler is known to give them all."""
@@ -113,8 +117,10 @@ class Samplers:
             return Spares(len(inner))
         if draws is paddle().io.DistributedBatchSampler.__iter__:
             return Spares(len(outer.dataset))
-        if self.kind is SamplerKind.LENGTHS:
-            return Spares(None, self._sizes, float(self.settings()["budget"] or math.inf))
+        if self.dealer:
+            return self.dealer.spares()
+        if draws is paddle().io.BatchSampler.__iter__ and (mix := mix_of(inner)):
+            return Spares(groups=mix.groups)
         return Spares(mixes_freely=mixes_freely)
 
     def length(self) -> int | None:
@@ -126,6 +132,8 @@ class Samplers:
 
     def settings(self) -> Settings:
         """What a saved position depends on."""
+        if self.dealer:
+            return {"sampler": self.kind.value, **self.dealer.settings()}
         sampler = self.batch_sampler
         settings: dict[str, Any] = {
             "batch_size": getattr(sampler, "batch_size", None),
@@ -137,10 +145,7 @@ class Samplers:
             "replicas": getattr(sampler, "nranks", 1),
             "sampler": self.kind.value,
         }
-        plain = {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
-        return (
-            {**plain, **vars(sampler)["_settings"]} if self.kind is SamplerKind.LENGTHS else plain
-        )
+        return {k: v if isinstance(v, (int, str)) else None for k, v in settings.items()}
 
     def slices(self) -> Iterator[range]:
         """Where a plain sampler cuts its indices."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sized
+from operator import attrgetter
 
 from ..._containers import maker_of
 from ..checkpoint import Settings
@@ -13,7 +14,7 @@ from ..options import Workers
 from ..position import Position
 from ..source import NextEpoch, Plan, Restored, with_key
 from . import drawing
-from .resuming import SavedOrder
+from .resuming import SavedOrder, on_these_ranks
 from .samplers import SamplerKind, Samplers
 
 _new_position = maker_of(Position)
@@ -37,6 +38,7 @@ class IndexedSource:
     def restore(self, position: Position, verify: bool) -> Restored:
         if position.start.key is None:
             return Restored(position)
+        position = on_these_ranks(self._samplers, position)
         return Restored(position, order=SavedOrder(self._samplers, position))
 
     def begin(self, next_epoch: NextEpoch, restored: Restored | None) -> Plan:
@@ -59,9 +61,18 @@ class IndexedSource:
         return _new_position((position.start, task.number + 1, task.checksum, (), 0, False))
 
     def has_more(self, position: Position) -> bool:
-        return position.batches != self._samplers.length()
+        steps = position.start.order.steps
+        return (
+            position.batches != self._samplers.length()
+            if steps is None
+            else position.batches < steps
+        )
 
     def _plan(self, position: Position, tasks: Iterator[Task]) -> Plan:
+        if dealer := self._samplers.dealer:
+            self._under_way = dealer.hold(position.start.order.samplers[0].epoch or 0)
+            if dealer.is_replayed:  # which counts a last step in which this rank has no share
+                tasks = filter(attrgetter("indices"), tasks)
         draws = self._samplers.kind is SamplerKind.CUSTOM and position.start.seed is None
         workers = dataclasses.replace(self._workers, draw_steadily=draws)
         assignment = Assignment(position.start.key or 0, position.batches)

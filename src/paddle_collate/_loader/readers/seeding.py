@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..._randomness import GlobalStates, next_draws, seed_globals, sparing_globals
 from ..._rng import derive, loading
 from ..generators import DrawWatch, Reseeder, held_by
 from ..messages import Assignment, Job, Runs, WorkerContext
-from ..randomness import GlobalStates, next_draws, seed_globals, sparing_globals
 
 _T = TypeVar("_T")
 
@@ -26,6 +26,8 @@ class Seeding:
     - For a stream with several readers under `reseed=False`, whose split they may decide.
 
     A worker process is then seeded once, when it starts, as under Paddle's loader.
+
+    A stream that is dealt out counts as seeded, and the rank plays a part only in collating it.
     """
 
     def __init__(self, job: Job, context: WorkerContext) -> None:
@@ -33,14 +35,15 @@ class Seeding:
         self._context = context
         in_process = context.runs is Runs.IN_PROCESS
         # Whether the generators are the user's, and must be left as they were.
-        self._borrows = job.seeded and context.runs is Runs.INLINE
-        self._is_active = self._borrows or in_process
-        self._derives_rng = job.seeded or context.runs is not Runs.INLINE
-        may_split = job.seeded and job.several_readers and self._is_active
+        seeded = job.seeded or job.split is not None
+        self._borrows = seeded and context.runs is Runs.INLINE
+        self._is_active = (self._borrows and job.seeded) or in_process
+        self._derives_rng = seeded or context.runs is not Runs.INLINE
+        may_split = seeded and job.several_readers and self._is_active
         self._spares_stream = may_split and job.reseed is False
         self._watches_stream = may_split and job.reseed is None
         self.per_batch = not self._spares_stream and (
-            self._borrows or (in_process and (job.seeded or not (job.worker_init_fn or job.stream)))
+            self._borrows or (in_process and (seeded or not (job.worker_init_fn or job.stream)))
         )
         self.find_generators()
 
@@ -57,7 +60,8 @@ class Seeding:
         self.is_guarding = self._borrows or self._watch is not None
 
     def begin(self, assignment: Assignment) -> None:
-        self._key = assignment.key, assignment.rank
+        self._key = assignment.key, 0 if self._job.split else assignment.rank
+        self._rank = assignment.rank
 
     def seed_worker(self, assignment: Assignment, worker_seed: int) -> None:
         """As a worker process starts, before its init function."""
@@ -120,13 +124,20 @@ class Seeding:
         seed_globals(seed)
         return result
 
-    def collating_stream(self, collate: Callable[[], _T]) -> _T:
-        """`seed=` holds for the collate function, even where the stream is spared."""
-        if not self._spares_stream or self._job.collates_alone:
+    def collating_stream(self, collate: Callable[[], _T], *batch: int) -> _T:
+        """`seed=` holds for the collate function, even where the stream is spared.
+
+        `batch` tells this batch of a stream that is dealt out from all others.
+        """
+        split = self._job.split
+        if not (self._spares_stream or split) or self._job.collates_alone:
             return collate()
 
         def seeded() -> _T:
-            seed_globals(derive(*self._batch))
+            if split:
+                self.seed_batch(-1 - self._rank, *batch)  # no reader has a negative number
+            if self._spares_stream:
+                seed_globals(derive(*self._batch))
             return collate()
 
-        return sparing_globals(seeded)
+        return sparing_globals(seeded) if self._spares_stream else seeded()

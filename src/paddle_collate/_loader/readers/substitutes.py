@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._rng import derive
+from ..._sampler.plans import Floats, Ints
+from ..._table.columns import as_indices
 from ..messages import Job, Task
 
 _CLOSEST = 64
@@ -21,31 +22,47 @@ def substitutes(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> I
     def shuffled(indices: Sequence[Any]) -> Iterator[Any]:
         return (indices[nth] for nth in generator.permutation(len(indices)).tolist())
 
-    spares, sizes = job.spares, job.spares.sizes
-    if sizes is not None:  # no larger, so that the budget holds
-        areas, fitting = sizes.prod(1), np.asarray((sizes <= sizes[index]).all(1))
-        mixed = generator.permutation(len(sizes))
-        order = mixed[np.lexsort((np.abs(areas - areas[index])[mixed], ~fitting[mixed]))]
-        generator.shuffle(order[: min(int(fitting.sum()), _CLOSEST)])
+    spares = job.spares
+    peers = spares.groups.peers(index) if spares.groups else range(spares.length or 0)
+    if (sizes := spares.sizes) is not None:
+        known = (
+            as_indices(peers) if spares.are_known else np.unique(np.array(task.nearby, np.int64))
+        )
+        yield from _no_larger(sizes, known, task, index, generator)
+        mates = shuffled(task.indices)
+        yield from (mate for mate in mates if not spares.packed or sizes[mate] <= sizes[index])
+        yield from _larger(sizes, known, task, spares.budget)
+        return
+    if spares.are_known:
         own = set(task.indices)
-        yield from (other for other in map(int, order[: fitting.sum()]) if other not in own)
-    elif spares.length is not None:
-        own = set(task.indices)
-        for _ in range(min(job.max_errors, spares.length * _CLOSEST) + _CLOSEST):
-            if (other := generator.randint(spares.length)) not in own:
+        for _ in range(min(job.max_errors, len(peers) * _CLOSEST) + _CLOSEST):
+            if (other := int(peers[generator.randint(len(peers), dtype=np.int64)])) not in own:
                 yield other
     elif spares.mixes_freely:
         yield from (other for other in shuffled(task.nearby) if other not in task.indices)
     # A sampler of the user's own may give each batch a size of its own, so a batch-mate is safest.
     yield from shuffled(task.indices)
     yield from shuffled(task.nearby)
-    if sizes is not None:  # the whole batch is bad, and no sample is as small
-        yield from _larger(sizes, task, spares.budget)
 
 
-def _larger(sizes: NDArray[np.float64], task: Task, budget: float) -> Iterator[int]:
-    """The smallest first, while a batch of them keeps the budget."""
+def _no_larger(
+    sizes: Floats, known: Ints, task: Task, index: int, generator: np.random.RandomState
+) -> Iterator[int]:
+    """Those from outside the batch with which the budget holds, the closest in size first."""
+    theirs, own = sizes[known], set(task.indices)
+    gaps, fitting = (
+        sizes[index].prod() - theirs.prod(1),
+        np.asarray((theirs <= sizes[index]).all(1)),
+    )
+    mixed = generator.permutation(len(known))
+    order = mixed[np.lexsort((np.abs(gaps)[mixed], ~fitting[mixed]))]
+    generator.shuffle(order[: min(int(fitting.sum()), _CLOSEST)])
+    return (other for other in map(int, known[order[: fitting.sum()]]) if other not in own)
+
+
+def _larger(sizes: Floats, known: Ints, task: Task, budget: float) -> Iterator[int]:
+    """If no sample is as small: the smallest first, while a batch of them keeps the budget."""
     own = list(task.indices)
     areas = np.maximum(sizes, sizes[own].max(0)).prod(1)
-    fitting = np.setdiff1d(np.flatnonzero(areas * len(own) <= budget), own)
+    fitting = np.setdiff1d(known[areas[known] * len(own) <= budget], own)
     return map(int, fitting[np.argsort(areas[fitting], kind="stable")])

@@ -12,7 +12,8 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from ..._compat import huggingface
-from ..datasets import Stream, epoch_of, has_state
+from ..._sampler.arguments import epoch_of
+from ..datasets import Stream, has_state
 from ..position import Snapshot
 from ..reachable import reachable
 from ..updates import DatasetParts, Original, SetEpoch

@@ -8,12 +8,13 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from ..._compat import huggingface
+from ..._randomness import GlobalStates, PrivateGlobals
 from ..datasets import has_state
 from ..messages import Action, Assignment, Opened, Outcome, Resume, Runs, Step, Task
 from ..position import Origin, ReaderPosition, Snapshot
-from ..randomness import GlobalStates, PrivateGlobals
 from ..readers.base import Reader
 from .cursor import Cursor
+from .dealing import Block, Dealing
 from .handle import StreamHandle, pickled_state
 from .replay import Arrival, Replay
 from .sharding import BY_THE_LOADER, check_sharding, share_of
@@ -31,6 +32,7 @@ class StreamReader(Reader):
 
     _handle: StreamHandle | None = None
     _cursor: Cursor | None = None
+    _dealing: Dealing | None = None
     _replay: Generator[int, None, Arrival] | None = None
     _private: PrivateGlobals | None = None
     _seeded_with: Origin | None = None  # the states are those just after that seed
@@ -48,7 +50,7 @@ class StreamReader(Reader):
 
     def end(self) -> None:
         handle, self._handle = self._handle, None
-        self._cursor = self._replay = self._private = None
+        self._cursor = self._dealing = self._replay = self._private = None
         if handle:
             handle.end()
 
@@ -69,13 +71,12 @@ class StreamReader(Reader):
             return Outcome(empty=True, step=opened)
         cursor = self._cursor
         assert cursor
-        if cursor.ended:
-            return Outcome(None, True, Step(cursor.checksum, True))
-        first = cursor.batches * cursor.size
-        self._seed_batch(cursor.batches)
-        samples, step = self._read_batch(cursor)
-        check_sharding(self._job, self._info.asked)
-        if not samples or (cursor.ended and self._job.drop_last):
+        if self._dealing:
+            first, samples, step = self._dealing.next(functools.partial(self._read_block, cursor))
+        else:
+            first, samples, step = self._read_block(cursor)
+            samples = [] if cursor.ended and self._job.drop_last else samples
+        if not samples:
             return Outcome(None, True, step)
         alone, indices = self._context.workers == 1, range(first, first + len(samples))
         whose = "the stream" if alone else f"worker {self._context.worker}'s share"
@@ -85,9 +86,18 @@ class StreamReader(Reader):
             indices if alone else None,  # a position in a share is no index
             lambda: f"indices {first} to {indices[-1]} of {whose}",
         )
-        outcome = self._seeding.collating_stream(collate)
+        outcome = self._seeding.collating_stream(collate, self._context.worker, first)
         indices_given = (outcome.indices or indices) if alone else None
         return Outcome(outcome.batch, outcome.empty, step, indices_given, (), outcome.vanished)
+
+    def _read_block(self, cursor: Cursor) -> Block:
+        first = cursor.batches * cursor.size
+        if cursor.ended:
+            return Block(first, [], Step(cursor.checksum, True))
+        self._seed_batch(cursor.batches)
+        samples, step = self._read_batch(cursor)
+        check_sharding(self._job, self._info.asked)
+        return Block(first, samples, step)
 
     def _open(self) -> Opened:
         self._cursor = self._new_cursor()
@@ -115,7 +125,12 @@ class StreamReader(Reader):
         handle.begin(self._assignment.set_epoch)
         self._handle, self._last = handle, self._saved.snapshots
         self._keeps_state = has_state(handle.stream)
-        return Cursor(handle, job.batch_size, self._assignment.legacy)
+        size = job.batch_size
+        if job.split:
+            layout = job.split.layout(size, job.drop_last)
+            self._dealing = Dealing(layout, job.split.rank, self._saved.halfway)
+            size = layout.full_step
+        return Cursor(handle, size, self._assignment.legacy)
 
     def _seed_batch(self, batch: int) -> None:
         self._seeding.seed_batch(self._context.worker, batch)

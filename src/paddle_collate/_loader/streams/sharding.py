@@ -6,7 +6,8 @@ from collections.abc import Collection
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..._compat import huggingface
-from ..datasets import Stream, epoch_of, offers_shards
+from ..._sampler.arguments import epoch_of
+from ..datasets import Stream, offers_shards
 from ..messages import Job, WorkerContext
 from ..position import Sharding
 
@@ -23,12 +24,13 @@ class Readers(NamedTuple):
     number: int = 1
 
 
-def readers_of(stream: object, sharded: Sharded, workers: int) -> Readers:
+def readers_of(stream: object, sharded: Sharded, workers: int, is_dealt: bool) -> Readers:
+    """Each reader deals out its own share, so more of them change which samples a rank gets."""
     if workers < 2 or sharded is False:
         return Readers(Sharding.ALONE)
     if sharded is True:
         return Readers(Sharding.SELF_SHARDED, workers)
-    if not offers_shards(stream):
+    if not offers_shards(stream) or (is_dealt and not sharded):
         return Readers(Sharding.UNSPECIFIED)
     sharding = Sharding.LOADER_SHARDED
     if huggingface.is_stream(stream):

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import count
 
+from ..._randomness import numpy_state, sparing_globals
 from ..._rng import derive
 from ..checkpoint import Settings
 from ..datasets import has_state, offers_shards
@@ -17,7 +18,6 @@ from ..messages import Action, Assignment, Opened, Outcome, Resume, Step, Task
 from ..notes import warn
 from ..options import Workers
 from ..position import Position, ReaderPosition, Sharding, Start
-from ..randomness import numpy_state, sparing_globals
 from ..source import NextEpoch, Plan, Restored, with_key
 from .handle import StreamHandle, same_state
 from .sharding import Readers, Sharded, one_reader_warning, readers_of
@@ -39,6 +39,7 @@ class StreamSource:
         self._settings = settings
         self._sharded: Sharded = sharded
         self._workers = workers
+        self._is_dealt = bool(settings["split"])
         # One that offers shards begins each epoch anew, so only its place within one is kept.
         self._may_carry = has_state(handle.stream) and not offers_shards(handle.stream)
 
@@ -89,7 +90,9 @@ class StreamSource:
                 )
             elif not restored:
                 start = start._replace(abandoned=True)
-        position = self._at_start(with_key(start, self._workers))
+        if self._is_dealt:  # the same on all ranks
+            start = start._replace(key=derive(start.seed or 0, start.epoch))
+        position = self._at_start(start if self._is_dealt else with_key(start, self._workers))
         again = restored and restored._replace(position=position)
         return self._plan(position, again)._replace(again=again)
 
@@ -124,6 +127,8 @@ class StreamSource:
         return not all(reader.ended for reader in position.readers)
 
     def _moved(self, reader: ReaderPosition, step: Step) -> ReaderPosition:
+        if step.halfway:
+            return reader._replace(halfway=True)
         snapshots = (
             (*reader.snapshots, *step.snapshots)[-2:] if step.snapshots else reader.snapshots
         )
@@ -140,7 +145,7 @@ class StreamSource:
         )
 
     def _readers(self) -> Readers:
-        return readers_of(self._handle.original, self._sharded, self._workers.count)
+        return readers_of(self._handle.original, self._sharded, self._workers.count, self._is_dealt)
 
     def _saved_readers(self, position: Position) -> Readers:
         """An epoch ends with the readers that it began with, if the arguments allow that."""
@@ -166,7 +171,8 @@ class StreamSource:
                 start.carried if carries and len(start.carried) == len(position.readers) else ()
             )
             resume = Resume(position.readers, carried, restored.verify)
-        if start.seed is not None:  # for `reseed=False`, and without moving the user's generator
+        # For `reseed=False`, and without moving the user's generator.
+        if start.seed is not None and not self._is_dealt:
             worker_seed = derive(numpy_state(), start.epoch)
         unspecified = start.sharding is Sharding.UNSPECIFIED
         self._warning = one_reader_warning(self._handle.original) if unspecified else None
@@ -201,7 +207,7 @@ class StreamSource:
 
 
 def _has_begun(position: Position) -> bool:
-    return any(reader.batches for reader in position.readers)
+    return any(reader.batches or reader.halfway for reader in position.readers)
 
 
 class _Turns(Iterator[Task]):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._compat.paddle import GeneratorState, cpu_generator, current_place, paddle
-from .._devices import is_cpu
+from ._compat.paddle import GeneratorState, cpu_generator, current_place, paddle
+from ._devices import is_cpu
 
 _T = TypeVar("_T")
 

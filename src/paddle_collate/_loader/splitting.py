@@ -1,0 +1,101 @@
+"""The loader's `sampler=`, `num_replicas=` and `rank=`: their checks, and the batch sampler."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NamedTuple
+
+from .._compat import huggingface
+from .._compat.paddle import data_ranks, paddle
+from .._sampler.arguments import check_sampler
+from .._sampler.layouts import Layout
+from .._sampler.mix_sampler import mix_of
+from .._sampler.ranked import ranks_of
+from .._sampler.split import SplitSampler
+from .notes import warn
+
+
+class Split(NamedTuple):
+    """This process's part in an epoch that the loader splits."""
+
+    rank: int = 0
+    replicas: int = 1
+    equal_steps: bool = True
+
+    def layout(self, batch_size: int | None, drop_last: bool) -> Layout:
+        return Layout(self.replicas, batch_size or 1, bool(drop_last), self.equal_steps)
+
+
+def split_of(
+    dataset: object,
+    batch_sampler: object,
+    num_replicas: int | None,
+    rank: int | None,
+    equal_steps: bool,
+) -> Split | None:
+    is_asked = num_replicas is not None or rank is not None
+    if batch_sampler is not None and (is_asked or not equal_steps):
+        raise ValueError(
+            "num_replicas, rank and equal_steps cannot stand beside a batch_sampler. "
+            "Give them to the batch sampler."
+        )
+    if not is_asked:
+        return None
+    if rank is None and num_replicas != (known := data_ranks().replicas):
+        ranks_of(num_replicas, 0)
+        raise ValueError(
+            f"num_replicas is {num_replicas}, but Paddle has {known} data rank{'s' * (known > 1)}, "
+            "so this process's rank among them is not known. Pass rank= too."
+        )
+    split = Split(*ranks_of(num_replicas, rank), bool(equal_steps))
+    if split.replicas > 1 and huggingface.nodes(dataset) > 1:
+        raise ValueError(
+            "split_dataset_by_node has split this stream already, so num_replicas would leave each "
+            "rank only a part of its share. Use one or the other."
+        )
+    return split
+
+
+def check_sampler_fits(
+    sampler: object, batch_sampler: object, shuffle: bool, is_stream: bool
+) -> None:
+    check_sampler(sampler)
+    if batch_sampler is not None:
+        raise ValueError("pass sampler or batch_sampler, not both")
+    if shuffle:
+        raise ValueError("a sampler decides the order, so it cannot stand beside shuffle=True")
+    if is_stream:
+        raise ValueError("a sampler needs a dataset that is read by index, but this is a stream")
+
+
+def batch_sampler_for(
+    dataset: Any,
+    sampler: Any,
+    split: Split | None,
+    *,
+    batch_size: int | None,
+    shuffle: bool,
+    drop_last: bool,
+    seed: int | None,
+) -> Any:
+    """None where Paddle's own will do. Without `batch_size`, its batches have one sample each."""
+    is_mix = mix_of(sampler) is not None
+    if split is None and (is_mix or (shuffle and seed is not None)) and data_ranks().replicas > 1:
+        cause = "a MixSampler" if is_mix else "shuffle=True and seed="
+        warn(
+            UserWarning(
+                f"With {cause}, all ranks get the same batches. To split each epoch over them, "
+                f"pass num_replicas={data_ranks().replicas}. If each rank has a dataset of its "
+                "own, pass num_replicas=1, rank=0."
+            )
+        )
+    if split is None and not is_mix:
+        if sampler is None:
+            return None
+        return paddle().io.BatchSampler(None, sampler, False, batch_size or 1, drop_last)
+    split = split or Split()
+    layout = split.layout(batch_size, drop_last)
+    made = SplitSampler(dataset, sampler, shuffle, seed or 0, layout, split.rank)
+    with contextlib.suppress(TypeError):  # a user's sampler may have no length
+        len(made)  # which raises if the ranks cannot take equal steps
+    return made

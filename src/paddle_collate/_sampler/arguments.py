@@ -1,0 +1,41 @@
+"""Checks of the arguments that several samplers take."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from types import FunctionType
+
+import numpy as np
+
+from .._errors import brief
+
+
+def at_least(least: int, name: str, value: int | None, default: int) -> int:
+    if value is not None and not hasattr(value, "__index__"):
+        raise TypeError(f"{name} is {brief(value)}, but must be an integer")
+    number = operator.index(default if value is None else value)
+    if number < least:
+        raise ValueError(f"{name} is {number}, but must be {least} or more")
+    return number
+
+
+def check_sampler(sampler: object) -> None:
+    if not hasattr(sampler, "__iter__") or is_one_shot(sampler):
+        raise TypeError(
+            f"a {type(sampler).__name__} is no sampler. It needs an __iter__ that yields indices, "
+            "and starts anew for each epoch."
+        )
+
+
+def is_one_shot(source: object) -> bool:
+    """An iterator with an `__iter__` of the user's own may rewind in it. A generator cannot."""
+    begin = getattr(type(source), "__iter__", None)
+    is_own = isinstance(begin, FunctionType) and begin is not vars(Iterator)["__iter__"]
+    return hasattr(source, "__next__") and not is_own
+
+
+def epoch_of(source: object) -> int | None:
+    """A dataset's or a sampler's `epoch` attribute, if that is an integer."""
+    epoch = getattr(source, "epoch", None)
+    return epoch.__index__() if isinstance(epoch, (int, np.integer)) else None
