@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import decimal
 import pickle
+from pathlib import Path
 from typing import Annotated
 
 import datasets
@@ -322,3 +323,16 @@ def test_many_columns_that_are_gathered_together(size, format):
             assert all((batch[name] == columns[name][loader.indices]).all() for name in columns)
             assert all(a.base is None or a.base.nbytes <= 2 * a.nbytes for a in batch.values())
         table = loader.dataset
+
+
+def test_polars_columns_that_arrow_has_no_type_for():
+    frame = pl.DataFrame(
+        {"path": [Path("a.png")], "n": pl.Series([2**70], dtype=pl.Int128), "y": [1]}
+    )
+    assert list(Table(frame)) == list(Table(frame.to_dict())) == frame.to_dicts()
+
+
+def test_a_dataset_dict_is_no_table():
+    rows = datasets.Dataset.from_dict({"x": [1]})
+    with pytest.raises(TypeError, match="one split"):
+        Table(datasets.DatasetDict({"train": rows, "test": rows}))

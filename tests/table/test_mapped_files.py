@@ -121,3 +121,15 @@ def test_opening_takes_no_memory_per_row(make, tmp_path):
     peak = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes() - before
     tracemalloc.stop()
     assert last == list(range(2 * 10**6 - 5, 2 * 10**6 - 1)) and peak < 10**6
+
+
+@linux_only
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_file_that_was_replaced_before_the_table_was_made(name, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    source, _ = SOURCES[name](tmp_path / "a", NUMBERS), SOURCES[name](tmp_path / "b", NUMBERS + 1)
+    for file in (tmp_path / "b").iterdir():
+        os.replace(file, tmp_path / "a" / file.name)
+    with pytest.raises(ValueError, match="has been replaced"):
+        pickle.loads(pickle.dumps(Table(source)))

@@ -258,5 +258,56 @@ def test_samples_that_are_made_as_they_are_read_are_checked_then():
     table = Table(
         rows.with_transform(lambda b: {"x": [1 if b["x"] == [1] else None]}), sample=typed(int)
     )
-    assert table[0] == {"x": 1} and "['x']" in str(refusal(table.__getitem__, 1))
+    assert table[0] == {"x": 1} and "sample 1 ['x']" in str(refusal(table.__getitem__, 1))
     refusal(Table, rows.with_transform(dict), sample=typed(str))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [2**63 + 1, 2**63 + 2, 1],
+        [2**70, 2**70 + 1],
+        [1, "a", "1"],
+        [b"a\0", b"a"],
+        ["a\0", "a", None],
+        [2**53 + 1, 2**53, 0.5],
+        [1, None],
+        list(np.array([1, 2], "M8[D]")),
+    ],
+)
+def test_a_column_compares_and_converts_exactly(values):
+    column = Table({"x": values})["x"]
+    assert list(np.asarray(column)) == values
+    assert (column == values[0]).tolist() == [True] + [False] * (len(values) - 1)
+
+
+def test_a_column_of_large_ids_or_of_text_stays_small():
+    ids = np.asarray(Table(pa.table({"x": pa.array([2**63 + 1, 1], pa.uint64())}))["x"])
+    assert_same(ids, np.array([2**63 + 1, 1], np.uint64))
+    assert np.asarray(Table({"x": ["a"] * 99 + ["b" * 5000]})["x"]).nbytes == 800
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+@pytest.mark.parametrize(
+    ("column", "kind", "row"),
+    [
+        ([[1, 2], [1, 2, 3]], Point, 1),
+        ([[1, 2], [4]], Point, 1),
+        (pa.array([{"x": 1, "y": 1}, None, {"x": 1, "y": None}]), Point | None, 2),
+        (pa.array([[1], [2**20]]), list[np.int16], 1),
+    ],
+)
+def test_what_is_built_as_it_is_read_is_still_checked_at_once(column, kind, row):
+    error = refusal(Table, {"x": column}, sample=typed(kind))
+    assert (error.path[0], error.sample) == ("x", row)
+
+
+def test_lists_of_records_and_of_scalars():
+    points = Table({"x": pa.array([[{"x": 1, "y": 2}]])}, sample=typed(list[Point]))
+    assert_same(points[0]["x"], [Point(1, 2)])
+    small = Table({"x": pa.array([[1]], pa.list_(pa.int16()))}, sample=typed(list[np.int16]))
+    assert_same(small[0]["x"], [np.int16(1)])

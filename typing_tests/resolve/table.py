@@ -35,6 +35,7 @@ held = assert_type(Table({"ids": [[1], [2]], "name": ["a", "b"]}, sample=s.Row),
 check(assert_type(held[1:][0], s.Row), s.Row)
 check(assert_type(held[[1, 0]][np.int64(0)], s.Row), s.Row)
 check(assert_type(held[np.arange(2)], Table[s.Row])[0], s.Row)
+check(assert_type(held[held["name"] == "a"], Table[s.Row])[0], s.Row)
 check(assert_type(held["name"][0], Any), str)
 check(assert_type(Table(([1], ["a"]), sample=tuple[int, str])[0], tuple[int, str]), tuple[int, str])
 check(assert_type(held.map(lambda row: len(row["ids"]))[0], int), int)

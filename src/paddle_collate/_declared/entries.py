@@ -231,6 +231,9 @@ class RecordOption(Option):
             return value
         parts = parts_of(value, kind)
         if kind == "sequence":
+            if len(parts) > len(self.fields):
+                problem = f"has {len(parts)} entries, but {self.cls.__name__} has only"
+                raise CollateValueError(f"{problem} {len(self.fields)} fields", sample=0)
             parts = dict(zip(self.fields, parts.values()))
         for name in self.fields:
             if name in self.required and name not in parts:

@@ -70,11 +70,17 @@ def pandas_column(series: Any, form: Form) -> Column:
     return _PandasColumn(values.copy())
 
 
+def lacks_arrow_type(values: Any) -> bool:
+    """polars would hand Arrow the addresses of its objects, or a type of its own."""
+    is_series = is_instance(values, "polars", "Series")
+    return is_series and any(name in str(values.dtype.base_type()) for name in ("Object", "128"))
+
+
 class _HuggingFaceRows:
     """A dataset, which pickles by the names of its files."""
 
     def __init__(self, dataset: Any) -> None:
-        self._files = SameFiles(file["filename"] for file in dataset.cache_files)
+        self._files = SameFiles((file["filename"] for file in dataset.cache_files), dataset.data)
         self._dataset = dataset
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,14 +13,16 @@ from .._declared.entries import (
     CollectionOption,
     Entry,
     MappingOption,
+    NumberOption,
     RecordOption,
     TupleOption,
 )
 from .._declared.entry_reader import EntryReader
 from .._declared.outlines import settle
+from .._declared.shapes import Path
 from .._errors import CollateError, CollateKeyError, CollateTypeError, brief, describe, place_under
 from .._kinds import kind_of_class
-from .columns import Column, MappedColumn, in_blocks, records
+from .columns import Column, in_blocks, records
 
 _RecordType = RecordOption | TupleOption | MappingOption
 _ROWS_AT_ONCE = 256
@@ -31,27 +33,32 @@ def held_to(sample: Any, column: Column) -> Column:
     return _held(EntryReader((), rebuilds=True).entry(unwrap(sample)), column)
 
 
-def _held(entry: Entry, column: Column) -> Column:
+def _held(entry: Entry, column: Column, path: Path = ()) -> Column:
+    """`path` leads to the column, for errors that come only when it is read."""
     if object in entry.classes:
         return column
     option, fields = entry.options[0] if len(entry.options) == 1 else None, column.fields()
     if fields and isinstance(option, _RecordType):
-        return _held_record(entry, option, column, fields)
+        return _held_record(entry, option, column, fields, path)
     if not len(column):
         return column
-    if not column.is_stored or (isinstance(option, RecordOption) and option.cls is not dict):
-        return _checked_when_read(entry, column)
+    if not column.is_stored:
+        return _conformed_when_read(entry, column, path)
+    if any(map(_builds, _entries_in(entry, set()))):
+        with contextlib.suppress(CollateError):  # its values may be of those classes already
+            return _in_declared_form(entry, column)
+        return _conformed_when_read(entry, column, path)
     return _in_declared_form(entry, column)
 
 
 def _held_record(
-    entry: Entry, option: _RecordType, column: Column, fields: Mapping[Any, Column]
+    entry: Entry, option: _RecordType, column: Column, fields: Mapping[Any, Column], path: Path
 ) -> Column:
     entries = _entries_for(entry, option, fields)
     columns: dict[Any, Column] = {}
     for name, own in entries.items():
         try:
-            columns[name] = fields[name] if own is None else _held(own, fields[name])
+            columns[name] = fields[name] if own is None else _held(own, fields[name], (*path, name))
         except CollateError as error:
             place_under(error, name)
             raise
@@ -63,7 +70,7 @@ def _held_record(
     is_bare = kind_of_class(cls) == "record" and not hasattr(cls, "__post_init__")
     if is_bare and tuple(columns) == field_names(cls):
         return records(cls, columns)
-    return _checked_when_read(entry, records(dict, columns))  # its constructor has work to do
+    return _conformed_when_read(entry, records(dict, columns), path)  # its constructor must run
 
 
 def _entries_for(
@@ -140,12 +147,45 @@ def _conformed(entry: Entry, value: Any) -> Any:
     return result
 
 
-def _checked_when_read(entry: Entry, column: Column) -> Column:
-    """Only its first value can be checked now."""
-    checked = MappedColumn(column, functools.partial(_conformed, entry))
-    if len(column):
-        checked.get(0)
-    return checked
+def _builds(entry: Entry) -> bool:
+    """Whether it has a class that no column holds: a record's, or a scalar's inside a list."""
+    for option in entry.options:
+        if isinstance(option, RecordOption) and option.cls is not dict:
+            return True
+        if isinstance(option, CollectionOption) and any(
+            isinstance(inner, NumberOption) for inner in option.entry.options
+        ):
+            return True
+    return False
+
+
+class _Conformed(Column):
+    """Holds each value to a type as it is read."""
+
+    is_stored = False
+
+    def __init__(self, entry: Entry, column: Column, path: Path) -> None:
+        self._entry, self._column, self._path = entry, column, path
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def get(self, index: int) -> Any:
+        value = self._column.get(index)
+        try:
+            return _conformed(self._entry, value)
+        except CollateError as error:
+            error.sample = index
+            place_under(error, *self._path)
+            raise
+
+
+def _conformed_when_read(entry: Entry, column: Column, path: Path) -> Column:
+    """Stored values are all checked now. Of others, only the first can be."""
+    trial = _Conformed(entry, column, ())
+    for index in range(len(column))[: None if column.is_stored else 1]:
+        trial.get(index)
+    return _Conformed(entry, column, path)
 
 
 def _entries_in(entry: Entry, seen: set[int]) -> Iterator[Entry]:

@@ -183,10 +183,23 @@ def _from_buffers(pickled: bytes, buffers: list[Any]) -> PortableArrow:
 
 
 class SameFiles:
-    """Raises as it is unpickled, if one of these files has been replaced since it was made."""
+    """Raises as it is unpickled, if a file has been replaced since `table` was mapped from it.
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._files = [file for path in paths if (file := MappedFile.at(path))]
+    Where the system does not tell what is mapped, the files are those now at the `paths`.
+    """
+
+    def __init__(self, paths: Iterable[str], table: Any) -> None:
+        self._files = {file for path in paths if (file := MappedFile.at(path))}
+        self._table = table
+
+    def __getstate__(self) -> dict[str, Any]:
+        files, mappings = set(self._files), Mappings()
+        for column in self._table.columns[:1] if self._table is not None and files else ():
+            for chunk in column.iterchunks():
+                for buffer in filter(None, chunk.buffers()):
+                    if found := mappings.find(buffer.address, buffer.address + buffer.size):
+                        files.add(found[0])
+        return {"_files": files, "_table": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

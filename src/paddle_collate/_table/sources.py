@@ -18,7 +18,7 @@ from .arrays import ArrayColumn, OtherArrayColumn, TensorColumn
 from .arrow import arrow_column, arrow_columns
 from .building import build, holds_numbers
 from .columns import Column, HasColumn, column_of, records
-from .frames import hugging_face_column, is_instance, pandas_column
+from .frames import hugging_face_column, is_instance, lacks_arrow_type, pandas_column
 
 
 def is_frame(source: object) -> bool:
@@ -36,6 +36,10 @@ def read_table(source: Any, form: Form) -> Column:
         return column_of(source).in_form(form) if form == "numpy" else column_of(source)
     if is_instance(source, "datasets", "Dataset"):
         return hugging_face_column(source, form)
+    if is_instance(source, "datasets", "DatasetDict"):
+        raise TypeError(f"a Table takes one split of a DatasetDict: one of {brief(list(source))}")
+    if is_instance(source, "polars", "DataFrame") and any(map(lacks_arrow_type, source)):
+        source = source.to_dict()
     if kind_of(source) == "mapping" or is_instance(source, "pandas", "DataFrame"):
         return _records(dict, _columns(source.items(), form))
     if is_frame(source):
@@ -46,8 +50,8 @@ def read_table(source: Any, form: Form) -> Column:
         return _records(source.__class__ if names else tuple, columns)
     raise TypeError(
         "Table takes a dict or a tuple of columns, a pandas DataFrame, a Hugging Face Dataset, or "
-        f"a table with __arrow_c_stream__, not a {type(source).__name__}. "
-        "For a list of samples, use Table.from_samples."
+        f"a table with __arrow_c_stream__, not a {type(source).__name__}. Read a file or a lazy "
+        "frame with its own library first. For samples, use Table.from_samples."
     )
 
 
@@ -91,6 +95,8 @@ def _column(name: Any, values: Any, form: Form) -> Column:
         return read_table(values, form)
     if is_instance(values, "pandas", "Series"):
         return pandas_column(values, form)
+    if lacks_arrow_type(values):
+        return build(values.to_list())
     iterable = kind == "tensor" or hasattr(values, "__iter__")
     no_rows = (
         kind == "text"

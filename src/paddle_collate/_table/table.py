@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._compat.paddle import paddle
-from .._errors import brief
-from .._kernels.gathered import Gatherable, by_column
-from .._kinds import kind_of
+from .._errors import CollateError, brief
+from .._kernels.gathered import Gatherable
+from .._kernels.operands import values_of
+from .._kernels.stack import stack
+from .._kinds import classes_of, kind_of
 from .building import build
 from .columns import Column, DatasetColumn, HasColumn, MappedColumn, Rows, SelectedColumn
 from .fields import field_of, lengths_of
@@ -137,8 +139,11 @@ class Table(_Dataset, Gatherable, HasColumn, Generic[_SampleT_co]):  # type: ign
                 each field.
             positions: adds "positions" and "segments" of the rows' pieces in each window.
         """
-        if not fields or len(set(fields)) < len(fields):
-            raise TypeError(f"windows takes one or more different fields, but got {brief(fields)}")
+        if not fields or list in map(type, fields) or len(set(fields)) < len(fields):
+            raise TypeError(
+                'windows takes one or more different fields, as in windows("ids", "labels", '
+                f"size=512), but got {brief(fields)}"
+            )
         root = self._as_column()
         columns = {str(name): field_of(root, name) for name in fields}
         return Table._of(windows_of(columns, size, stride, pad, positions))
@@ -174,15 +179,25 @@ class TableColumn(Table[Any]):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a table's column is always copied into an array")
-        values = self._gather_all()
-        stacked = by_column(values).stacked(None)
-        return np.asarray(list(values) if stacked is None else stacked, dtype)
+        return np.asarray(_exact_array(self._gather_all()), dtype)
 
     # Without these, `column == 1` would be False, and select no row without a word.
     def __eq__(self, other: object) -> Any:
-        return np.asarray(self) == other
+        values: NDArray[Any] = self.__array__()
+        is_text = values.dtype.hasobject and kind_of(other) == "text"  # NumPy would trim its NULs
+        return values == (np.array(other, object) if is_text else other)
 
     def __ne__(self, other: object) -> Any:
-        return np.asarray(self) != other
+        return np.logical_not(self == other)
 
     __hash__ = object.__hash__
+
+
+def _exact_array(values: Sequence[Any]) -> NDArray[Any]:
+    """NumPy's own guess would round large integers, and give all text the longest one's width."""
+    for dtype in (None, np.dtype(np.uint64)) if len(values) else ():
+        with contextlib.suppress(CollateError):
+            array: NDArray[Any] = values_of(stack(values, dtype))
+            return array
+    is_dates = classes_of(values) in ({np.datetime64}, {np.timedelta64})
+    return np.array(list(values)) if is_dates else np.fromiter(values, object, len(values))

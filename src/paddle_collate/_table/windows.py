@@ -94,7 +94,8 @@ def _tape_of(name: Any, column: Column) -> Tape:
     if not column.is_stored:
         raise TypeError(
             f"windows need stored rows, but those of {brief(name)} are made as they are read. "
-            "Store them first, as with Table.from_samples(table)."
+            "Store them first, as with Table.from_samples(table). For a Hugging Face dataset that "
+            'only has a format, pass format="numpy" to Table.'
         )
     every = range(len(column))
     if (tape := column.tape(every)) is None:
@@ -118,9 +119,11 @@ def _as_numbers(name: Any, column: Column) -> Column:
         else:
             values, offsets = concat(rows, 0, None)
     except CollateError as error:
-        raise TypeError(f"the rows of {brief(name)} cannot be joined: {error}") from None
+        problem = str(error).partition(". ")[0]  # its advice is for a Collator
+        raise TypeError(f"the rows of {brief(name)} cannot be joined: {problem}") from None
     if values.__class__ is not np.ndarray or values.dtype.kind not in NUMBER_KINDS:
-        raise TypeError(f"windows are cut from numbers, but {brief(name)} holds {values.dtype}")
+        kind = values.dtype if values.__class__ is np.ndarray else f"a {type(values).__name__}"
+        raise TypeError(f"windows are cut from numbers, but {brief(name)} holds {kind}")
     return (
         ArrayColumn(values) if offsets is None else RaggedColumn(values, np.array(offsets), "numpy")
     )
