@@ -16,6 +16,7 @@ from paddle_collate import (
     DefaultCollateFn,
     Fill,
     Mask,
+    MixSampler,
     Pad,
     Shape,
     Table,
@@ -106,3 +107,8 @@ of_rows(of_ints_by_column)  # type: ignore[arg-type]  # pyright: ignore[reportAr
 of_ints_by_column.map(total)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[bad-argument-type]
 of_ints_by_column.windows("ids")  # type: ignore[call-arg]  # pyright: ignore[reportCallIssue]  # ty: ignore[missing-argument]  # pyrefly: ignore[missing-argument]
 Table({"x": [1]}, format="torch")  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+
+MixSampler()  # type: ignore[call-overload]  # pyright: ignore[reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+MixSampler(sizes=[1], labels=[1])  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]
+MixSampler(labels=[1], weights=[1])  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType]  # ty: ignore[invalid-argument-type]  # pyrefly: ignore[no-matching-overload]
+DataLoader(s.ints, num_replicas="2")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType, reportCallIssue]  # ty: ignore[no-matching-overload]  # pyrefly: ignore[no-matching-overload]

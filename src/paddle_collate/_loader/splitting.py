@@ -9,7 +9,7 @@ from .._compat import huggingface
 from .._compat.paddle import data_ranks, paddle
 from .._sampler.arguments import check_sampler
 from .._sampler.layouts import Layout
-from .._sampler.mix_sampler import mix_of
+from .._sampler.mixing import mix_of
 from .._sampler.ranked import ranks_of
 from .._sampler.split import SplitSampler
 from .notes import warn

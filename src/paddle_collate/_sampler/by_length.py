@@ -18,8 +18,7 @@ from .arguments import epoch_of
 from .buckets import Buckets
 from .foreign import SharedDraws
 from .layouts import Layout, Stint, ended, too_many_steps, unequal_steps
-from .mix_sampler import mix_of
-from .mixing import MixedOrder
+from .mixing import MixedOrder, mix_of
 from .packing import Packer, RowPacker
 from .permutation import key_of, permute
 from .plans import Floats, Ints, Plan, Planner, split_up, steps_of

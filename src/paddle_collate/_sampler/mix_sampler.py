@@ -1,26 +1,19 @@
-"""`MixSampler`: its arguments and its epochs."""
+"""`MixSampler`. Its overloads are in the stubs."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, SupportsFloat, SupportsIndex, overload
+from typing import Any
 
 from .._compat.paddle import paddle
 from .arguments import at_least
 from .groups import MOST_SAMPLES, groups_of_labels, groups_of_sizes
-from .mixing import Mix, MixedOrder
+from .mixing import HasMix, Mix
 
-if TYPE_CHECKING:
-    from paddle import Tensor
-    from paddle.io import Sampler
-
-    _Sampler = Sampler[int]
-else:
-    _Sampler = paddle().io.Sampler
+_Sampler: Any = paddle().io.Sampler
 
 
-class MixSampler(_Sampler):
+class MixSampler(HasMix, _Sampler):  # type: ignore[misc]
     """A sampler of single indices that mixes sources or balances classes, in exact shares.
 
     Each group is spread evenly through the epoch, and is drawn without replacement, across epochs
@@ -42,28 +35,6 @@ class MixSampler(_Sampler):
         ValueError: if a weight is negative or not finite, or is for a group without samples.
     """
 
-    epoch: int
-
-    @overload
-    def __init__(
-        self,
-        *,
-        sizes: Iterable[SupportsIndex],
-        labels: None = None,
-        weights: Iterable[SupportsFloat] | None = None,
-        num_samples: int | None = None,
-        seed: int = 0,
-    ) -> None: ...
-    @overload
-    def __init__(
-        self,
-        *,
-        sizes: None = None,
-        labels: Iterable[Hashable] | Tensor,
-        weights: Mapping[Any, SupportsFloat] | None = None,
-        num_samples: int | None = None,
-        seed: int = 0,
-    ) -> None: ...
     def __init__(
         self,
         *,
@@ -87,12 +58,6 @@ class MixSampler(_Sampler):
         """The number of indices in an epoch."""
         return self._mix.length
 
-    def __iter__(self) -> Iterator[int]:
-        """The indices of the coming epoch. The next call gives the epoch after it."""
-        order = MixedOrder(self._mix, self.epoch)
-        self.epoch += 1
-        return iter(order)
-
     def set_epoch(self, epoch: int) -> None:
         """Say which epoch comes next.
 
@@ -100,10 +65,3 @@ class MixSampler(_Sampler):
             epoch: its number. Equal numbers give equal orders.
         """
         self.epoch = at_least(0, "epoch", epoch, -1)
-
-
-def mix_of(sampler: object) -> Mix | None:
-    """None for any other sampler, and for a subclass that draws in a way of its own."""
-    if isinstance(sampler, MixSampler) and type(sampler).__iter__ is vars(MixSampler)["__iter__"]:
-        return sampler._mix  # pyright: ignore[reportPrivateUsage]
-    return None

@@ -7,6 +7,7 @@ position can be found from the draws near it alone. Saved states rely on this or
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -76,3 +77,23 @@ class MixedOrder(IndexOrder):
         wanted = super().runs(starts - passed.sum(1), size)
         chosen = np.take_along_axis(np.argsort(times, 1, "stable"), wanted, 1)
         return groups[chosen].ravel(), np.take_along_axis(draws, chosen, 1).ravel()
+
+
+class HasMix:
+    """What a `MixSampler` shows to the modules that read its order at any position."""
+
+    _mix: Mix
+    epoch: int
+
+    def __iter__(self) -> Iterator[int]:
+        """The indices of the coming epoch. The next call gives the epoch after it."""
+        order = MixedOrder(self._mix, self.epoch)
+        self.epoch += 1
+        return iter(order)
+
+
+def mix_of(sampler: object) -> Mix | None:
+    """None for any other sampler, and for a subclass that draws in a way of its own."""
+    if isinstance(sampler, HasMix) and type(sampler).__iter__ is HasMix.__iter__:
+        return sampler._mix  # pyright: ignore[reportPrivateUsage]
+    return None

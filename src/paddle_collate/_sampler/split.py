@@ -10,8 +10,7 @@ from .._rng import derive
 from .arguments import epoch_of
 from .foreign import SharedDraws
 from .layouts import Layout, Steps, Stint, ended, too_many_steps
-from .mix_sampler import mix_of
-from .mixing import MixedOrder
+from .mixing import MixedOrder, mix_of
 from .orders import IndexOrder, Shuffled
 from .ranked import Dealer, RankedSampler, Schedule
 from .spares import Spares

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from ..._compat.paddle import accumulation_steps, paddle
 from ..._sampler.arguments import epoch_of
-from ..._sampler.mix_sampler import mix_of
+from ..._sampler.mixing import mix_of
 from ..._sampler.ranked import Dealer, RankedSampler, dealer_of
 from ..._sampler.sampler import LengthBatchSampler
 from ..._sampler.spares import Spares
