@@ -1,9 +1,11 @@
 """The states that released versions have stored, each with the batches that it then gave."""
 
+import itertools
 import json
 import random
 
 import numpy as np
+import paddle
 import pytest
 
 from loading import (
@@ -21,7 +23,7 @@ from loading import (
     through_json,
     xs,
 )
-from paddle_collate import LengthBatchSampler
+from paddle_collate import LengthBatchSampler, MixSampler
 from support import ROOT, Made, Stream, datasets_shuffles_by_shards, share_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This IterableDataset", "ignore:The stream resumes")
@@ -140,3 +142,39 @@ def test_format_1_left_held_generators_alone():
     loader, generator = loader_of(holding(), shuffle=True), random.Random(0)
     loader.load_state_dict(saved["state"])
     assert all(number == generator.random() for batch in loader for _, number in batch)
+
+
+def on_ranks(name, ranks):
+    """The last rank's loader. Its state was saved on two, and then again on four."""
+    split, lengths = {"num_replicas": ranks, "rank": ranks - 1}, [1 + i * 7 % 11 for i in range(90)]
+    mix = MixSampler(sizes=[5, 85], weights=[0.3, 0.7], seed=1)
+    rare = MixSampler(labels=[i % 4 for i in range(90)], weights=dict(enumerate([500, 300, 1, 2])))
+    by_length = {
+        "rows of a mix": {"budget": 12, "packed": True, "rows": 2, "sampler": mix},
+        "full batches": {"batch_size": 4, "drop_last": True},
+        "unequal steps": {"budget": 24, "equal_steps": False},
+    }
+    if name in by_length:
+        sampler = LengthBatchSampler(lengths, **by_length[name], **split)
+        return loader_of(range(90), batch_sampler=sampler)
+    options = {
+        "shuffled": {"shuffle": True, "dataset": Made(90, draw), "seed": 1},
+        "ten billion": {"shuffle": True, "dataset": range(10**10)},
+        "mix": {"sampler": mix},
+        "rare labels": {"sampler": rare},
+        "user's sampler": {"sampler": paddle.io.RandomSampler(range(90))},
+        "dealt stream": {"dataset": Restarting(19), "num_replicas": 3, "rank": 2},
+    }
+    return loader_of(**{"dataset": range(90)} | split | options[name])
+
+
+OF_FORMAT_4 = json.loads((ROOT / "tests/fixtures/state_v4.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore:The restored epoch")
+@pytest.mark.parametrize("name", OF_FORMAT_4)
+def test_states_of_format_4_still_open_with_their_orders(name):
+    loader = on_ranks(name, 3)
+    loader.load_state_dict(OF_FORMAT_4[name]["state"])
+    then = [list(itertools.islice(loader, 20)) for _ in range(2)]
+    assert through_json(then) == OF_FORMAT_4[name]["then"]
