@@ -1,19 +1,16 @@
 """Paddle's own training loops, profiler and ranks, around our loader."""
 
 import json
-import os
-import shlex
-import subprocess
-import sys
 
 import numpy as np
 import paddle
 import pytest
 
 from examples.digits_data import load, new_model
+from launching import needs_namespaces, on_two_ranks
 from paddle_collate import Collator, DataLoader
 from paddle_collate._compat import paddle as paddle_private
-from support import ROOT, Made, run, script
+from support import Made
 
 
 @pytest.mark.parametrize("collate", [None, Collator(tuple[paddle.Tensor, paddle.Tensor])])
@@ -126,7 +123,8 @@ RANKS = """
         dist.fleet.init(is_collective=True, strategy=strategy)
         loader = DataLoader(Draws(), batch_sampler=LengthBatchSampler([1] * 21, budget=4), seed=0)
         plain = DataLoader(Draws(), batch_size=21, seed=0)
-        return [[part.tolist() for part in batch] for batch in [*loader, *plain]]
+        split = DataLoader(Draws(), batch_size=21, shuffle=True, num_replicas=1, seed=0)
+        return [[part.tolist() for part in batch] for batch in [*loader, *plain, *split]]
 
     dist.init_parallel_env()
     np.random.seed(0)
@@ -147,39 +145,11 @@ RANKS = """
     with open(f"{sys.argv[1]}/{dist.get_rank()}.json", "w") as file:
         json.dump(report, file)
 """
-# Brings up the loopback interface with no tool but Python: SIOCSIFFLAGS, IFF_UP.
-LOOPBACK_UP = (
-    "import fcntl, socket, struct; "
-    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
-)
 
 
-def has_network_namespaces():
-    try:
-        return subprocess.run(["unshare", "-rn", "true"], check=False).returncode == 0
-    except FileNotFoundError:
-        return False
-
-
-@pytest.mark.skipif(not has_network_namespaces(), reason="rank 0 would listen on every interface")
+@needs_namespaces
 def test_two_ranks(tmp_path):
-    launch = [sys.executable, "-m", "paddle.distributed.launch", "--nproc_per_node", "2"]
-    launch += [
-        "--host",
-        "127.0.0.1",
-        "--ips",
-        "127.0.0.1",
-        script(tmp_path, RANKS)[-1],
-        str(tmp_path),
-    ]
-    shell = f"{shlex.join([sys.executable, '-c', LOOPBACK_UP])} && exec {shlex.join(launch)}"
-    settings = {
-        "PADDLE_DISTRI_BACKEND": "gloo",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "PYTHONPATH": str(ROOT),
-    }
-    run(["unshare", "-rn", "sh", "-c", shell], cwd=tmp_path, env=os.environ | settings, timeout=240)
-
+    on_two_ranks(tmp_path, RANKS)
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
     for name in ("seeded", "unseeded"):
         for rank in ranks:
@@ -192,7 +162,7 @@ def test_two_ranks(tmp_path):
     assert ranks[0]["weights"][0] != new_model().parameters()[0].numpy().ravel().tolist()
     for first, second in zip(ranks[0]["by length"], ranks[1]["by length"], strict=True):
         assert sorted(first + second) == list(range(21))
-    assert ranks[0]["peers"] == ranks[1]["peers"] and len(ranks[0]["peers"]) == 7
+    assert ranks[0]["peers"] == ranks[1]["peers"] and len(ranks[0]["peers"]) == 8
     # shard_dataloader keeps our loader only if its sampler is a distributed one; in 3.0, never.
     kept = [False, [1]] if paddle.__version__.startswith("3.0.") else [True, [2, 3]]
     assert ranks[1]["sharded"] == [[False, [2, 3]], kept]
