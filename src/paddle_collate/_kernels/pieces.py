@@ -18,19 +18,14 @@ class Pieces:
     """
 
     def __init__(self, rows: Sequence[Sequence[int]], size: int, count_on: bool = False) -> None:
-        self._shape = len(rows), size
+        self._rows, self._shape, self._count_on = rows, (len(rows), size), count_on
+        self._gaps = [size - sum(row) for row in rows]
         lengths: list[int] = []
-        numbers: list[int] = []
-        first = 0
-        for row in rows:
+        for row, gap in zip(rows, self._gaps):
             lengths += row
-            numbers += range(first, first + len(row))
-            first += len(row) * count_on
-            if gap := size - sum(row):
+            if gap:
                 lengths.append(gap)
-                numbers.append(-1)
-        self._lengths, self._numbers = pack_column(lengths, int), pack_column(numbers, int)
-        self._gaps = [size - sum(row) for row in rows] if -1 in numbers else []
+        self._lengths = pack_column(lengths, int)
 
     def positions(self) -> Array:
         """Each counts from 0 within its piece, and padding has 0."""
@@ -38,10 +33,18 @@ class Pieces:
         positions = starts.repeat(self._lengths)
         np.subtract(np.arange(len(positions)), positions, out=positions)
         rows: Array = positions.reshape(self._shape)
-        for row, gap in zip(rows, self._gaps):
-            row[len(row) - gap :] = 0
+        for row, gap in enumerate(self._gaps):
+            if gap:
+                rows[row, -gap:] = 0
         return rows
 
     def segments(self) -> Array:
         """Each piece's number, and -1 for padding."""
-        return self._numbers.repeat(self._lengths).reshape(self._shape)
+        numbers: list[int] = []
+        first = 0
+        for row, gap in zip(self._rows, self._gaps):
+            numbers += range(first, first + len(row))
+            first += len(row) * self._count_on
+            if gap:
+                numbers.append(-1)
+        return pack_column(numbers, int).repeat(self._lengths).reshape(self._shape)

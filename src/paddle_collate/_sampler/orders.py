@@ -10,7 +10,7 @@ import numpy as np
 from .permutation import key_of, permute
 from .plans import Ints
 
-_AT_ONCE = 8192  # positions: enough to outweigh NumPy's calls, and few enough for the cache
+_AT_ONCE = 4096  # positions: enough to outweigh NumPy's calls, and few enough for the cache
 
 
 class IndexOrder:

@@ -110,7 +110,8 @@ class ListTape(Tape):
         )
 
     def read(self, start: int, stop: int) -> list[Array]:
-        ends, width, pieces = self._ends, self._width, list[Array]()
+        ends, width = self._ends, self._width
+        pieces: list[Array] = []
         run = bisect_right(ends, start)
         while True:
             end = ends[run]
@@ -123,7 +124,8 @@ class ListTape(Tape):
 
     def row_ends(self, start: int, stop: int) -> tuple[int, list[int]]:
         run = bisect_right(self._ends, start)
-        row, ends = self._rows_before[run], list[int]()
+        row = self._rows_before[run]
+        ends: list[int] = []
         while not ends or ends[-1] < stop:
             if (count := self._counts[run]) == 1:
                 ends.append(self._ends[run])
