@@ -69,7 +69,23 @@ class OwnEpoch:
         self.epoch += 1
 
 
-@pytest.mark.parametrize("make", [OwnGenerator, OwnEpoch])
+class InPlace:
+    def __init__(self):
+        self.order = list(range(60))
+
+    def __iter__(self):
+        random.shuffle(self.order)
+        return iter(self.order)
+
+
+class InPlaceByEpoch(InPlace):
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+
+@pytest.mark.parametrize("make", [OwnGenerator, OwnEpoch, InPlace, InPlaceByEpoch])
 def test_a_users_sampler_is_read_once_an_epoch_and_resumes(make):
     def new(inner):
         return loader_of(
@@ -77,7 +93,7 @@ def test_a_users_sampler_is_read_once_an_epoch_and_resumes(make):
         )
 
     loader, resumed, same = new(make()), new(make()), make()
-    for _ in range(2):
+    for _ in range(3):
         assert len(loader) == len(loader) and Counter(chain(*loader)) == Counter(same)
     batches = iter(loader)
     next(batches)
@@ -124,7 +140,7 @@ def test_drop_last_on_other_ranks_repeats_nothing():
 
 def test_fewer_samples_than_ranks_need_unequal_steps():
     with pytest.raises(ValueError, match="equal_steps=False"):
-        LengthBatchSampler([1, 2], budget=2, num_replicas=3)
+        LengthBatchSampler([1, 2], budget=2, num_replicas=3, rank=0)
     options = {"budget": 2, "num_replicas": 3, "equal_steps": False}
     samplers = [LengthBatchSampler([1, 2], rank=rank, **options) for rank in range(3)]
     assert [(len(each), list(each)) for each in samplers] == [(1, [[1]]), (1, [[0]]), (0, [])]
@@ -180,8 +196,26 @@ def test_a_state_of_format_2_resumes_on_other_ranks():
         ({"budget": 40, "sampler": [-1]}, "gives -1"),
         ({"budget": 40, "sampler": paddle.io.BatchSampler(range(9))}, r"gives \[0\]"),
         ({"budget": 40, "sampler": iter([0])}, "starts anew"),
+        ({"budget": 40, "seed": None}, "seed is None"),
     ],
 )
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         LengthBatchSampler(LENGTHS, **options)
+
+
+def test_ranks_are_not_changed_or_left_out_silently():
+    with pytest.warns(UserWarning, match="Paddle has 1 data rank"):
+        sampler = LengthBatchSampler(LENGTHS, budget=40, num_replicas=2)
+    sampler.nranks = 2
+    with pytest.raises(AttributeError, match="Build a new one"):
+        sampler.local_rank = 1
+
+
+@pytest.mark.filterwarnings("ignore:A sample was")
+def test_a_longer_substitute_of_the_same_group_comes_before_a_batch_mate():
+    mix = MixSampler(sizes=[4, 4])
+    sampler = LengthBatchSampler([1, 5, 5, 5, 1, 1, 1, 1], batch_size=2, sampler=mix)
+    data = Made(8, lambda index: index * index // index)
+    indices = chain(*loader_of(data, batch_sampler=sampler, on_error="replace"))
+    assert sum(index < 4 for index in indices) == 4

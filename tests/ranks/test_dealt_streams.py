@@ -154,3 +154,14 @@ def test_a_buffer_that_is_refilled_is_copied_before_reading_ahead():
 def test_an_init_function_that_no_thread_would_run_is_refused():
     with pytest.raises(ValueError, match="worker_type='process'"):
         loader_of(Stream(list), num_replicas=1, worker_init_fn=print, **WORKERS[2])
+
+
+def test_a_chunk_that_reading_ahead_would_overwrite_is_an_error():
+    def chunks():
+        buffer = np.zeros((4, 1), int)
+        for first in (0, 4, 8):
+            buffer[:, 0] = range(first, first + 4)
+            yield from buffer
+
+    with pytest.raises(RuntimeError, match="refills an array"):
+        next(iter(loader_of(Stream(chunks), num_replicas=2, rank=0, batch_size=2)))

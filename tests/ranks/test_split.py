@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loading import as_rank, draw, epochs, loader_of, stopped, through_json
+from loading import as_rank, distributed, draw, epochs, loader_of, stopped, through_json
 from paddle_collate import DataLoader, MixSampler, Table, default_collate_fn
 from support import Made, Stream, flat
 
@@ -123,7 +123,8 @@ def test_what_is_not_given_comes_from_paddle():
     with as_rank(1, 2):
         for options in ({"num_replicas": 2}, {"rank": 1}):
             assert list(loader_of(range(4), batch_size=1, **options)) == [[1], [3]]
-        assert flat(loader_of(range(3), equal_steps=False)) == [0, 1, 2]
+        with pytest.warns(UserWarning, match="equal_steps=False alone"):
+            assert flat(loader_of(range(3), equal_steps=False)) == [0, 1, 2]
         with pytest.raises(ValueError, match=r"num_replicas is 4, but Paddle has 2.*rank="):
             loader_of(num_replicas=4)
 
@@ -142,6 +143,9 @@ def test_what_is_not_given_comes_from_paddle():
         ({"sampler": [0], "shuffle": True}, "shuffle=True"),
         ({"sampler": iter([0])}, "starts anew"),
         ({"sampler": 3}, "no sampler"),
+        ({"sampler": distributed(), "batch_size": None, "num_replicas": 2, "rank": 0}, "itself"),
+        ({"sampler": distributed()}, "as batch_sampler="),
+        ({"batch_sampler": MixSampler(sizes=[20])}, "as sampler="),
         ({"sampler": [0], "dataset": Stream(list)}, "is a stream"),
     ],
 )
@@ -291,3 +295,26 @@ def test_a_batch_may_vanish_only_if_steps_need_not_be_equal():
     assert flat(ranks_of(Made(6, failing), 2, equal_steps=False, **options)[1]) == [1, 5]
     with pytest.raises(RuntimeError, match="fewer steps"):
         list(ranks_of(Made(6, failing), 2, **options)[1])
+
+
+def test_weights_in_another_unit_are_the_same_mix():
+    saved, resumed = (
+        loader_of(range(20), sampler=MixSampler(sizes=[5, 15], weights=weights))
+        for weights in ([7, 3], [0.7, 0.3])
+    )
+    resumed.load_state_dict(stopped(saved))
+    assert len(list(resumed)) == 5
+
+
+def test_a_subclass_keeps_its_own_sampler_attribute():
+    class Own(DataLoader):
+        sampler = property(lambda self: "own")
+
+    assert Own(range(3)).sampler == "own" and DataLoader(range(3)).sampler is None
+
+
+def test_torchs_samplers_draw_alike_on_all_ranks():
+    torch = pytest.importorskip("torch")
+    sampler, before = torch.utils.data.RandomSampler(range(12)), torch.get_rng_state()
+    assert sorted(chain(*steps_of(ranks_of(range(12), 2, sampler=sampler)))) == list(range(12))
+    assert torch.equal(before, torch.get_rng_state())

@@ -30,7 +30,7 @@ def mixes(draw):
 def test_shares_and_turns_hold_after_every_epoch(mix):
     sizes, weights, count = mix
     sampler = MixSampler(sizes=sizes, weights=weights, num_samples=count)
-    shares = [Fraction(weight) / sum(map(Fraction, weights)) for weight in weights]
+    shares = [Fraction(str(weight)) / sum(map(Fraction, map(str, weights))) for weight in weights]
     seen, orders = np.zeros(sum(sizes), int), []
     for epoch in range(1, 13):
         orders.append(order := list(sampler))

@@ -36,7 +36,7 @@ Settings: TypeAlias = Mapping[str, int | float | str | None]
 _SETTING_NAMES = {
     "replicas": "replicas (the number of ranks)",
     "split": "split (whether the loader has num_replicas, rank or a MixSampler)",
-    "mix": "the checksum of the MixSampler's arguments",
+    "mix": "the checksum of the MixSampler's groups, weights, num_samples and seed",
     "nodes": "split_dataset_by_node's number of ranks",
 }
 
@@ -84,7 +84,7 @@ def dump(saved: Checkpoint, settings: Settings) -> dict[str, Any]:
             "generators": _dump_generators(order.generators),
             "first_checksum": order.first_checksum,
             "checksum": position.checksum,
-            "stints": [{**stint.layout._asdict(), "first": stint.first} for stint in order.stints],
+            "stints": list(map(_dump_stint, order.stints)),
         },
         "stream": {
             "sharding": start.sharding and start.sharding.value,
@@ -163,6 +163,17 @@ def _order(saved: Saved) -> Order:
         _integer(saved, "first_checksum"),
         tuple(map(_stint, saved["stints"])),
     )
+
+
+def _dump_stint(stint: Stint) -> dict[str, Any]:
+    layout = stint.layout
+    return {
+        "replicas": layout.replicas,
+        "batch_size": layout.batch_size,
+        "drop_last": layout.drop_last,
+        "equal_steps": layout.equal_steps,
+        "first": stint.first,
+    }
 
 
 def _stint(saved: Saved) -> Stint:

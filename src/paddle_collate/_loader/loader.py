@@ -19,9 +19,7 @@ from .._declared.collator import Collator
 from .._declared.entry_reader import EntryReader
 from .._devices import Place
 from .._errors import CollateError
-from .._sampler.ranked import RankedSampler, dealer_of
 from .._sampler.spares import Spares
-from .._sampler.split import SplitSampler
 from . import checkpoint
 from .datasets import is_stream, offers_shards
 from .delivery import dynamic_delivery, held_to, static_steps
@@ -35,7 +33,7 @@ from .order.samplers import SamplerEpochs, Samplers
 from .order.source import IndexedSource
 from .position import Position
 from .source import Source
-from .splitting import batch_sampler_for, check_sampler_fits, split_of
+from .splitting import batch_sampler_for, check_sampler_fits, rank_in_seeds, ranks_in_step, split_of
 from .stats import Stats
 from .streams.handle import StreamHandle
 from .streams.source import StreamSource
@@ -90,6 +88,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         max_errors: the most samples that may be skipped or replaced in an epoch.
     """
 
+    sampler: Any = None
     # Set by Paddle's constructor.
     dataset: Any
     feed_list: Any
@@ -149,7 +148,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             split=split_of(dataset, batch_sampler, num_replicas, rank, equal_steps),
         )
         if sampler is not None:
-            check_sampler_fits(sampler, batch_sampler, shuffle, self._options.is_stream)
+            options = self._options
+            check_sampler_fits(sampler, batch_sampler, shuffle, options.is_stream, options.split)
+            self.sampler = sampler
         if self._deals_without_threads() and num_workers and worker_init_fn:
             raise ValueError(
                 "a stream that is dealt out over ranks is read without thread workers, so "
@@ -184,7 +185,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         self.num_workers = num_workers
         self.use_shared_memory = use_shared_memory and num_workers > 0
         self.reader_buffer_size = reader_buffer_size
-        self.sampler, seed = sampler, None if seed is None else operator.index(seed)
+        seed = None if seed is None else operator.index(seed)
         self._singles: Any = None  # stands in for the batch sampler, without `batch_size`
         if batch_sampler is None and not self._options.is_stream:
             own = batch_sampler_for(
@@ -217,7 +218,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         began, source, static = time.perf_counter(), self._source(), not paddle().in_dynamic_mode()
         samplers, place = self._sampler_epochs(), self.places[0]
         plan, progress = self._epochs.begin(source, samplers)
-        rank = self._rank(plan.position)
+        rank = rank_in_seeds(self._options.split, self.batch_sampler, plan.position.start.legacy)
         plan = plan._replace(
             assignment=plan.assignment._replace(rank=rank, set_epoch=self._set_epoch)
         )
@@ -227,7 +228,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             source=source,
             epochs=self._epochs,
             progress=progress,
-            replicas=self._replicas_in_step(),
+            replicas=ranks_in_step(self._options.split, self.batch_sampler),
             deliver=None if static else self._delivery(job),
             on_close=functools.partial(self._epochs.closed, progress, source, samplers),
         )
@@ -415,21 +416,3 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
                 if (batch := argument_to(DataLoader, form)).form is not Form.ANY:
                     return held_to(EntryReader(()).entry(batch), deliver)
         return deliver
-
-    def _rank(self, position: Position) -> int:
-        split, sampler = self._options.split, self.batch_sampler
-        if split and split.replicas > 1:
-            return split.rank
-        rank = None if isinstance(sampler, SplitSampler) else getattr(sampler, "local_rank", None)
-        if rank is None:  # formats 1 and 2 did not know of hybrid parallelism
-            rank = paddle().distributed.get_rank() if position.start.legacy else data_ranks().rank
-        return int(rank)
-
-    def _replicas_in_step(self) -> int:
-        split, sampler = self._options.split, self.batch_sampler
-        if isinstance(sampler, RankedSampler) and not dealer_of(sampler).layout.equal_steps:
-            return 1
-        if split:
-            return split.replicas if split.equal_steps else 1
-        own = None if isinstance(sampler, SplitSampler) else getattr(sampler, "nranks", None)
-        return int(own or data_ranks().replicas)

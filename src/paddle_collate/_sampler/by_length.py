@@ -63,7 +63,7 @@ class LengthDealer(Dealer):
         settings: dict[str, Any],
     ) -> None:
         super().__init__(layout, rank)
-        self._sizes, self._batching, self._sampler = sizes, batching, sampler
+        self._sizes, self._batching, self.sampler = sizes, batching, sampler
         self._mix, self._settings = mix_of(sampler), settings
         self._drawn: tuple[int, Ints] | None = None
         self._planned: tuple[object, _Dealt] | None = None
@@ -88,7 +88,7 @@ class LengthDealer(Dealer):
         return _LengthSchedule(deal, batches, stints[-1], self.rank)
 
     def hold(self, epoch: int) -> object:
-        if self._sampler is None:  # all epochs have one length
+        if self.sampler is None:  # all epochs have one length
             return None
         under_way = _UnderWay(super().length(epoch))
         self._under_way = [*(each for each in self._under_way if each()), weakref.ref(under_way)]
@@ -107,12 +107,12 @@ class LengthDealer(Dealer):
             "packed": batching.packed,
             "rows": batching.rows,
             "sampler_seed": batching.seed,
-            "inner_sampler": self._sampler is not None or None,
+            "inner_sampler": self.sampler is not None or None,
             "mix": self._mix and self._mix.checksum,
         }
 
     def spares(self) -> Spares:
-        length = len(self._sizes) if self._sampler is None else None
+        length = len(self._sizes) if self.sampler is None else None
         groups = self._mix.groups if self._mix else None
         return Spares(length, self._sizes, self._batching.budget, self._batching.packed, groups)
 
@@ -123,30 +123,36 @@ class LengthDealer(Dealer):
             )
 
     def checksum(self, epoch: int) -> int | None:
-        if self._sampler is None or self._mix:
+        if self.sampler is None or self._mix:
             return None
-        return zlib.crc32(self._samples(epoch).astype("<i8").data)
+        return _checksum_of(self._samples(epoch))
 
-    def find(self, epoch: int, checksum: int) -> bool:
-        """A sampler that only has a generator of its own is taken through the earlier epochs."""
-        for _ in range(1 if hasattr(self._sampler, "set_epoch") else epoch + 1):
-            if self.checksum(epoch) == checksum:
+    def find(self, epoch: int, checksum: int, undo: Callable[[], None]) -> bool:
+        """A sampler whose order depends on its earlier epochs is taken through those."""
+        reached = self._drawn[0] if self._drawn else -1
+        if self.checksum(epoch) == checksum:
+            return True
+        undo()
+        self._drawn = self._planned = None
+        for earlier in range(reached + 1, epoch + 1):
+            # One with a generator that cannot be reset has had an epoch too many.
+            if _checksum_of(samples := self._draw(earlier)) == checksum:
+                self._drawn = epoch, samples
                 return True
-            self._drawn = self._planned = None
         return False
 
     def _samples(self, epoch: int) -> Ints:
         """A user's sampler is read only once for an epoch, however often that is asked for."""
         if self._mix:
             return MixedOrder(self._mix, epoch).run(0, self._mix.length)
-        if self._sampler is None:
+        if self.sampler is None:
             return np.arange(len(self._sizes), dtype=np.int64)
         if not self._drawn or self._drawn[0] != epoch:
             self._drawn = epoch, self._draw(epoch)
         return self._drawn[1]
 
     def _draw(self, epoch: int) -> Ints:
-        sampler, count = self._sampler, len(self._sizes)
+        sampler, count = self.sampler, len(self._sizes)
         if hasattr(sampler, "set_epoch") and epoch_of(sampler) != epoch:
             sampler.set_epoch(epoch)
         drawn = SharedDraws(sampler, derive(self._batching.seed, epoch, "order")).take()
@@ -170,7 +176,7 @@ class LengthDealer(Dealer):
                 raise too_many_steps()
             samples = np.delete(samples, earlier.handed_out(done))
         plan, steps = self._deal(samples, stints[-1].layout, epoch, len(stints) - 1)
-        if self._sampler is not None or len(stints) > 1:
+        if self.sampler is not None or len(stints) > 1:
             plan = Plan(samples[plan.order], plan.counts)
         self._planned = purpose, _Dealt(plan, steps)
         return self._planned[1]
@@ -221,7 +227,7 @@ class LengthDealer(Dealer):
                 planner = Buckets(sizes, budget, most, tight)
             if _batches_for(planner, layout) <= len(sizes):
                 return planner
-        why = f"there are only {len(sizes)}"
+        why = f"{len(sizes)} samples are too few to give each rank as many batches"
         raise unequal_steps(layout.replicas, why, can_drop=layout.batch_size is not None)
 
     def _check_budget(self, samples: Ints | None) -> None:
@@ -242,6 +248,10 @@ class LengthDealer(Dealer):
                     f"drop_last=True gives only batches of {count}, but so many samples of size "
                     f"{largest:.15g} exceed the budget. Leave out the budget or drop_last."
                 )
+
+
+def _checksum_of(samples: Ints) -> int:
+    return zlib.crc32(samples.astype("<i8").data)
 
 
 def _batches_for(planner: Planner, layout: Layout) -> int:

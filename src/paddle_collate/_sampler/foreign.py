@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -20,10 +21,21 @@ class SharedDraws:
 
         self._private = PrivateGlobals(sparing_globals(seeded))
         self._indices = _lazily(sampler)
+        # torch's samplers draw from its global generator. Whoever passes one has imported torch.
+        self._torch: Any = sys.modules.get("torch")
+        if self._torch:
+            self._torch_state = self._torch.Generator().manual_seed(seed + 2).get_state()
 
     def take(self, count: int | None = None) -> list[Any]:
         """So many more indices, or all that are left."""
-        return self._private.run(functools.partial(list[Any], islice(self._indices, count)))
+        draw = functools.partial(self._private.run, lambda: list(islice(self._indices, count)))
+        if not self._torch:
+            return draw()
+        with self._torch.random.fork_rng(devices=[]):
+            self._torch.set_rng_state(self._torch_state)
+            indices = draw()
+            self._torch_state = self._torch.get_rng_state()
+        return indices
 
 
 def _lazily(sampler: Iterable[Any]) -> Iterator[Any]:

@@ -6,6 +6,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -109,8 +110,8 @@ def _whole_weights(names: Sequence[Any], sizes: list[int], weights: Sequence[Any
             )
         if share and not size:
             raise ValueError(f"weights[{brief(name)}] is {share}, but that group has no samples")
-        ratios.append(share.as_integer_ratio())
-    scale = max((below for _, below in ratios), default=1)  # they are all powers of two
+        ratios.append(Decimal(repr(share)).as_integer_ratio())  # as it was written: 0.7 is 7/10
+    scale = math.lcm(*{below for _, below in ratios})
     return [above * (scale // below) for above, below in ratios]
 
 

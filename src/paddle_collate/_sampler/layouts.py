@@ -48,7 +48,10 @@ class Layout(NamedTuple):
         if self.equal_steps and full < left < full + self.replicas:
             size = left - left // 2  # or the step after it would not reach every rank
         if self.equal_steps and 0 < min(size, left - size or size) < self.replicas:
-            raise unequal_steps(self.replicas, f"{left % self.replicas} would be left over")
+            raise unequal_steps(
+                self.replicas,
+                f"the last step would have only {left % self.replicas} of the samples",
+            )
         return size
 
     def steps(self, count: int) -> Steps:
@@ -88,7 +91,7 @@ def ended(stints: Sequence[Stint]) -> list[tuple[Layout, int]]:
 def unequal_steps(replicas: int, why: str, can_drop: bool = True) -> ValueError:
     dropping = "drop_last=True" if can_drop else "batch_size and drop_last=True"
     return ValueError(
-        f"{replicas} ranks cannot take the same number of steps: of the samples, {why}, and none "
+        f"{replicas} ranks cannot take the same number of steps: {why}, and no sample "
         f"is repeated or dropped. Pass {dropping} to leave some out, or equal_steps=False to "
         "let some ranks take a step less, as suits evaluation."
     )

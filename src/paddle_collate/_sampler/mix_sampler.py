@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 from .._compat.paddle import paddle
-from .arguments import at_least
+from .arguments import at_least, integer
 from .groups import MOST_SAMPLES, groups_of_labels, groups_of_sizes
 from .mixing import HasMix, Mix
 
@@ -51,7 +50,7 @@ class MixSampler(HasMix, _Sampler):  # type: ignore[misc]
         )
         if (length := at_least(1, "num_samples", num_samples, groups.samples)) > MOST_SAMPLES:
             raise ValueError(f"num_samples is {length:,}, but can be at most {MOST_SAMPLES:,}")
-        self._mix = Mix(groups, length, operator.index(seed))
+        self._mix = Mix(groups, length, integer("seed", seed))
         self.data_source, self.epoch = None, 0
 
     def __len__(self) -> int:

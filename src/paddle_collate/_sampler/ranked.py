@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._compat.paddle import DataRanks, data_ranks, paddle, splits_batches
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from paddle.io import BatchSampler
 else:
     BatchSampler = paddle().io.BatchSampler
+
+_FIXED = ("nranks", "local_rank", "drop_last", "shuffle")
 
 
 class Schedule:
@@ -36,7 +38,8 @@ class Schedule:
 class Dealer:
     """A sampler's logic, and its interface for the loader. It does not know which epoch is next."""
 
-    is_replayed = False  # whether its order comes from a user's sampler, as it is needed
+    sampler: Any = None  # of single indices, if the samples come from one
+    is_replayed = False  # whether that is a user's, and is read as its indices are needed
 
     def __init__(self, layout: Layout, rank: int) -> None:
         self.layout, self.rank = layout, rank
@@ -62,8 +65,8 @@ class Dealer:
         """Of that epoch's samples, if they come from a user's sampler that may give others."""
         return None
 
-    def find(self, epoch: int, checksum: int) -> bool:
-        """Whether that epoch can be made to have this `checksum`."""
+    def find(self, epoch: int, checksum: int, undo: Callable[[], None]) -> bool:
+        """Whether that epoch can be made to have this `checksum`. `undo` resets `sampler`."""
         return self.checksum(epoch) == checksum
 
     def hold(self, epoch: int) -> object:
@@ -86,9 +89,14 @@ class RankedSampler(BatchSampler):
     local_rank: int
 
     def __init__(self, dealer: Dealer, shuffle: bool, seed: int) -> None:
-        self._dealer, self._seed = dealer, seed
         self.nranks, self.local_rank = dealer.layout.replicas, dealer.rank
         self.drop_last, self.shuffle = dealer.layout.drop_last, bool(shuffle)
+        self._dealer, self._seed = dealer, seed
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _FIXED and getattr(self, name, value) != value and "_dealer" in vars(self):
+            raise AttributeError(f"a sampler's {name} is fixed when it is built. Build a new one.")
+        super().__setattr__(name, value)
 
     @property
     def batch_size(self) -> int | None:  # type: ignore[override]  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -141,3 +149,14 @@ def ranks_of(num_replicas: int | None, rank: int | None) -> DataRanks:
     if (rank := at_least(0, "rank", rank, paddles.rank)) >= replicas:
         raise ValueError(f"rank is {rank}, but there are {replicas} replicas")
     return DataRanks(rank, replicas)
+
+
+def unknown_rank(num_replicas: int | None) -> str | None:
+    """Why Paddle's rank cannot stand in for one that was not given, if it cannot."""
+    known = data_ranks().replicas
+    if at_least(1, "num_replicas", num_replicas, known) == known:
+        return None
+    return (
+        f"num_replicas is {num_replicas}, but Paddle has {known} data rank{'s' * (known > 1)}, so "
+        "some ranks' samples may never be read. Pass Paddle's number, or pass rank= too."
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
+import warnings
 import zlib
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 from .._errors import brief
 from .._kernels.operands import values_of
-from .arguments import at_least, check_sampler, epoch_of
+from .arguments import at_least, check_sampler, epoch_of, integer
 from .by_length import Batching, LengthDealer
 from .layouts import Layout
 from .plans import Floats
-from .ranked import RankedSampler, ranks_of
+from .ranked import RankedSampler, ranks_of, unknown_rank
 
 
 class LengthBatchSampler(RankedSampler):
@@ -68,7 +68,10 @@ class LengthBatchSampler(RankedSampler):
         num_replicas: int | None = None,
         rank: int | None = None,
     ) -> None:
+        unknown = rank is None and unknown_rank(num_replicas)
         rank, replicas = ranks_of(num_replicas, rank)
+        if unknown:  # no error, since one process may only want to know a cluster's steps
+            warnings.warn(unknown, stacklevel=2)
         if budget is None and (packed or batch_size is None):
             raise ValueError(
                 "packed=True needs a budget" if packed else "pass budget, batch_size or both"
@@ -80,7 +83,7 @@ class LengthBatchSampler(RankedSampler):
         if drop_last and batch_size is None:
             raise ValueError("drop_last=True needs a batch_size, which says when a batch is full")
         if sampler is not None:
-            check_sampler(sampler)
+            check_sampler(sampler, replicas)
         sizes = _read_lengths(lengths)
         if packed and sizes.shape[1] > 1:
             raise ValueError("packed=True takes one length per sample, not a row")
@@ -89,7 +92,7 @@ class LengthBatchSampler(RankedSampler):
             sizes = np.ceil(sizes / multiple_of) * multiple_of
         rows = None if rows is None else at_least(1, "rows", rows, 1)
         batch_size = None if batch_size is None else at_least(1, "batch_size", batch_size, 1)
-        seed = operator.index(seed)
+        seed = integer("seed", seed)
         batching = Batching(float(budget or math.inf), bool(packed), rows, bool(shuffle), seed)
         layout = Layout(replicas, batch_size, bool(drop_last), bool(equal_steps))
         settings = {"lengths_checksum": checksum, "multiple_of": multiple_of}
@@ -97,7 +100,7 @@ class LengthBatchSampler(RankedSampler):
             LengthDealer(sizes, batching, sampler, layout, rank, settings), shuffle, seed
         )
         self._epoch, self._inner = 0, sampler if hasattr(sampler, "set_epoch") else None
-        len(self)  # so that an epoch which cannot be planned raises now
+        self._dealer.length(self.epoch)  # so that an epoch which cannot be planned raises now
 
     @property
     def epoch(self) -> int:

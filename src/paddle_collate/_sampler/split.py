@@ -39,16 +39,16 @@ class _SplitDealer(Dealer):
         self, dataset: Sized, sampler: Any, shuffle: bool, layout: Layout, rank: int
     ) -> None:
         super().__init__(layout, rank)
-        self._dataset, self._sampler, self._shuffle = dataset, sampler, bool(shuffle)
+        self._dataset, self.sampler, self._shuffle = dataset, sampler, bool(shuffle)
         self._mix = mix_of(sampler)
         self.is_replayed = sampler is not None and not self._mix
 
     def schedule(self, epoch: int, stints: Sequence[Stint], seed: int) -> Schedule:
         seed = derive(seed, epoch, "order")
         if self.is_replayed:
-            return ReplayedSchedule(self._sampler, seed, stints, self.rank)
+            return ReplayedSchedule(self.sampler, seed, stints, self.rank)
         if self._mix:
-            order: IndexOrder = MixedOrder(self._mix, self._sampler.epoch)
+            order: IndexOrder = MixedOrder(self._mix, self.sampler.epoch)
         else:
             length = len(self._dataset)
             order = Shuffled(length, seed) if self._shuffle else IndexOrder(length)
@@ -56,7 +56,7 @@ class _SplitDealer(Dealer):
 
     def begin(self) -> None:
         if self._mix:
-            self._sampler.epoch += 1
+            self.sampler.epoch += 1
 
     def settings(self) -> dict[str, Any]:
         return {"split": True, "shuffle": self._shuffle, "mix": self._mix and self._mix.checksum}

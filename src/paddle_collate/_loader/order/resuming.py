@@ -94,8 +94,11 @@ def on_these_ranks(samplers: Samplers, position: Position) -> Position:
     if not dealer.is_replayed:
         samplers.restore(order.samplers)
         checksum, epoch = order.first_checksum, samplers.both[0].epoch
-        if checksum is not None and not dealer.find(epoch, checksum) and not position.finished:
-            raise ValueError(_ANOTHER_ORDER + "Give it a set_epoch that sets its order.")
+        if checksum is not None:
+            is_found = dealer.find(epoch, checksum, Rollback([dealer.sampler]).restore)
+            samplers.restore(order.samplers)
+            if not (is_found or position.finished):
+                raise ValueError(_ANOTHER_ORDER + "Give it a set_epoch that sets its order.")
     elif not position.batches:  # the first step may now have another size
         order = order._replace(first_checksum=None)
     if position.finished:
@@ -113,7 +116,8 @@ def _refusal(samplers: Samplers) -> ValueError:
     if samplers.kind is not SamplerKind.CUSTOM:
         return too_many_steps()
     return ValueError(
-        f"{_ANOTHER_ORDER}Pass seed= if it draws from the global generators; otherwise give it "
+        f"{_ANOTHER_ORDER}Pass seed= if it draws from the global generators of Python, NumPy or "
+        "Paddle; otherwise give it "
         "state_dict and load_state_dict, or an epoch attribute that sets its order."
     )
 

@@ -150,6 +150,14 @@ def shares_parts(first: Any, others: list[Any]) -> bool:
     return any(remembered.shared_with(other)[0] for other in others)
 
 
+def keeping(sample: Any, read: Callable[[], _T]) -> _T:
+    """`read()`, while a sample from before it is still to be used. Raises if that is refilled."""
+    remembered, result = _Remembered(sample), read()
+    if remembered.changed_arrays():
+        raise _refilled_too_late()
+    return result
+
+
 class _Remembered:
     """A sample, and what each of its arrays and containers held when it was read."""
 

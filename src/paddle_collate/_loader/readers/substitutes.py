@@ -29,6 +29,8 @@ def substitutes(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> I
             as_indices(peers) if spares.are_known else np.unique(np.array(task.nearby, np.int64))
         )
         yield from _no_larger(sizes, known, task, index, generator)
+        if spares.groups:  # a batch-mate may be of another
+            yield from _larger(sizes, known, task, spares.budget)
         mates = shuffled(task.indices)
         yield from (mate for mate in mates if not spares.packed or sizes[mate] <= sizes[index])
         yield from _larger(sizes, known, task, spares.budget)

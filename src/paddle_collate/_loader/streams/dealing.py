@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..._sampler.layouts import Layout
 from ..messages import Step
+from ..readers.refills import keeping
 
 
 class Block(NamedTuple):
@@ -36,12 +37,9 @@ class Dealing:
         if isinstance(block, Exception):
             raise block
         if self._layout.looks_ahead and not block.step.ended:
-            try:
-                self._ahead = ahead = read()
-            except Exception as error:  # the batches before it come first
-                self._ahead = error
-            else:
-                block = self._shared(block, ahead)
+            self._ahead = keeping(block.samples[-1], lambda: _or_its_error(read))
+            if isinstance(self._ahead, Block):
+                block = self._shared(block, self._ahead)
         own = self._layout.share(self._layout.next_step(len(block.samples)), self._rank)
         return Block(block.first + own.start, block.samples[own.start : own.stop], block.step)
 
@@ -58,3 +56,11 @@ class Dealing:
         if self._halfway:
             return last
         return Block(block.first, block.samples[:size], own._replace(halfway=True))
+
+
+def _or_its_error(read: Callable[[], Block]) -> Block | Exception:
+    """The batches before an error come first."""
+    try:
+        return read()
+    except Exception as error:
+        return error
