@@ -159,13 +159,12 @@ class NumbersColumn(Column):
             def fill(part: slice) -> None:
                 positions = origins[part].take(chunks, 1, None, "wrap")
                 positions += rows.indices
-                taken[part] = memory.take(positions)
+                # An array for each, or a field that is kept would keep the others in memory.
+                taken[part] = map(memory.take, positions)
 
-            share_rows(
-                len(origins), fill, 2 if len(origins) * len(chunks) >= _WORTH_A_THREAD else 1
-            )
-            # Copies, or a field that is kept would keep all the others in memory.
-            return [Dense(row.copy(), self.form) for row in taken]
+            is_large = len(origins) * len(chunks) >= _WORTH_A_THREAD
+            share_rows(len(origins), fill, 4 if is_large else 1)
+            return [Dense(values, self.form) for values in taken]
 
         return take
 
