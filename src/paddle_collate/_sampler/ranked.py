@@ -38,6 +38,8 @@ class Schedule:
 class Dealer:
     """A sampler's logic, and its interface for the loader. It does not know which epoch is next."""
 
+    layout: Layout
+    rank: int
     sampler: Any = None  # of single indices, if the samples come from one
     is_replayed = False  # whether that is a user's, and is read as its indices are needed
 
@@ -87,6 +89,8 @@ class RankedSampler(BatchSampler):
     epoch: int
     nranks: int
     local_rank: int
+    drop_last: bool
+    shuffle: bool
 
     def __init__(self, dealer: Dealer, shuffle: bool, seed: int) -> None:
         self.nranks, self.local_rank = dealer.layout.replicas, dealer.rank
