@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from jaxtyping import Int64
 from numpy.typing import NDArray
 from paddle import Tensor
 
@@ -154,3 +155,15 @@ def test_classes_and_tuples():
 def test_concatenation_without_offsets_cannot_be_undone():
     collator = Collator(rules={"x": Concat()})
     assert "Offsets" in str(refusal(collator.decollate, collator([{"x": [1]}, {"x": [2]}])))
+
+
+class Fence(TypedDict):
+    posts: Int64[np.ndarray, "rails+1"]
+    rails: Int64[np.ndarray, "rails"]
+
+
+def test_a_size_that_is_checked_last_blames_its_own_sample():
+    rules = {"posts": Pad(), "rails": Pad(), "m": Lengths("posts"), "n": Lengths("rails")}
+    collator = Collator(rules=rules)
+    batch = collator([{"posts": [1] * n, "rails": [1]} for n in (2, 3, 2)])
+    assert refusal(collator.decollate, batch, into=Fence).sample == 1

@@ -223,9 +223,7 @@ def _held_to(into: Any, samples: list[Any]) -> list[Any]:
     entry, rows = _entry_of(into), list[Any]()
     try:
         for sample in samples:
-            named: Layouts = {}  # a name stands for one size within each sample
-            rows.append(entry.conform(sample, named))
-            settle(named)
+            rows.append(entry.conform_alone(sample))
     except CollateError as error:
         error.sample = len(rows)
         raise

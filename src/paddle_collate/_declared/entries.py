@@ -29,6 +29,7 @@ from .._errors import (
 )
 from .._kernels.stack import stack
 from .._kinds import CONTAINERS, classes_of, kind_of
+from .outlines import settle
 from .shapes import NamedSizes
 from .targets import Target
 
@@ -58,6 +59,13 @@ class Entry:
             error.sample = len(entries)
             raise
         return values if all(a is b for a, b in zip(entries, values)) else entries
+
+    def conform_alone(self, value: Any) -> Any:
+        """For a value that is in no batch, so that a name stands for one size within it."""
+        named: NamedSizes = {}
+        result = self.conform(value, named)
+        settle(named)
+        return result
 
     def conform(self, value: Any, named: NamedSizes, depth: int = 0) -> Any:
         if isinstance(value, self.classes):

@@ -18,7 +18,6 @@ from .._declared.entries import (
     TupleOption,
 )
 from .._declared.entry_reader import EntryReader
-from .._declared.outlines import settle
 from .._declared.shapes import Path
 from .._errors import CollateError, CollateKeyError, CollateTypeError, brief, describe, place_under
 from .._kinds import kind_of_class
@@ -129,7 +128,7 @@ def _first_misfit(entry: Entry, column: Column) -> CollateError | None:
 
 def _misfit(entry: Entry, value: Any) -> CollateError | None:
     try:
-        if _conformed(entry, value) is value:
+        if entry.conform_alone(value) is value:
             return None
     except CollateError as error:
         return error
@@ -138,13 +137,6 @@ def _misfit(entry: Entry, value: Any) -> CollateError | None:
         f"{describe(value)}{dtype}, which is not exactly the declared {entry.name}",
         "Declare what the column holds, or convert it with map().",
     )
-
-
-def _conformed(entry: Entry, value: Any) -> Any:
-    named: dict[Any, Any] = {}
-    result = entry.conform(value, named)
-    settle(named)
-    return result
 
 
 def _builds(entry: Entry) -> bool:
@@ -173,7 +165,7 @@ class _Conformed(Column):
     def get(self, index: int) -> Any:
         value = self._column.get(index)
         try:
-            return _conformed(self._entry, value)
+            return self._entry.conform_alone(value)
         except CollateError as error:
             error.sample = index
             place_under(error, *self._path)
