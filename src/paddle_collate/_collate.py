@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ._containers import map_leaves
-from ._default.collate import as_samples, collate
+from ._default.collate import as_samples, collate, hides_culprit
 from ._errors import CollateError, raised_on
 
 
@@ -28,9 +28,7 @@ def default_collate_fn(batch: Any) -> Any:
     try:
         return collate(samples, None, 0)
     except CollateError as error:
-        if (
-            samples is not batch and samples.__class__ is not list
-        ):  # a table: by sample, it is named
+        if hides_culprit(batch, samples):
             return default_collate_fn(list(batch))
         raised_on(error, samples)
         raise

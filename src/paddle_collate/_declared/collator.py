@@ -12,7 +12,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from .._compat.paddle import is_stock_loader
-from .._default.collate import as_samples
+from .._default.collate import as_samples, hides_culprit
 from .._errors import (
     CollateError,
     CollateTypeError,
@@ -119,8 +119,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
             while UNSETTLED in layouts and (known := settle(layouts)):
                 result = collate(samples, layouts := known)
         except CollateError as error:
-            is_table = samples is not batch and samples.__class__ is not list
-            if is_table:  # only its samples show which one is to blame
+            if hides_culprit(batch, samples):
                 return self(list(batch))
             raised_on(error, samples)
             raise

@@ -45,6 +45,11 @@ def as_samples(batch: Any) -> Sequence[Any]:
     return samples
 
 
+def hides_culprit(batch: Any, samples: Sequence[Any]) -> bool:
+    """Whether `as_samples` has gathered a table. Only its samples show which one is to blame."""
+    return samples is not batch and isinstance(samples, Gathered)
+
+
 def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
     """Collate one field. Samples of one common class take the short way."""
     if samples.__class__ is not list and not types:

@@ -31,9 +31,10 @@ from .arrow_types import (
     types_in,
 )
 from .chunked import Chunks, ListsColumn, NumbersColumn, Placed
-from .columns import Column, Deferred, NullableColumn, RecordColumn, Rows
+from .columns import Column, Deferred, NullableColumn, Rows
 from .memory import Bits, Memory
 from .memory_maps import PortableArrow
+from .records import RecordColumn
 
 _BYTE = np.dtype(np.uint8)
 _WORTH_A_TAKE = 32  # rows for each chunk

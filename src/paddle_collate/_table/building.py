@@ -17,7 +17,8 @@ from .._kernels.numbers import DTYPES
 from .._kinds import kind_of
 from .._pickling import dumps_whole
 from .arrays import ArrayColumn, PickledColumn, RaggedColumn, independent
-from .columns import Column, RecordColumn
+from .columns import Column
+from .records import RecordColumn
 
 _CODES = {int: "q", float: "d", bool: "b"}
 

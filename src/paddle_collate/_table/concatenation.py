@@ -13,15 +13,8 @@ import numpy as np
 
 from .arrow import all_present
 from .chunked import Chunks, ListsColumn, NumbersColumn, Placed
-from .columns import (
-    Column,
-    Deferred,
-    NullableColumn,
-    RecordColumn,
-    Rows,
-    SelectedColumn,
-    as_indices,
-)
+from .columns import Column, Deferred, NullableColumn, Rows, SelectedColumn, as_indices
+from .records import RecordColumn
 from .windows import WindowsColumn
 
 

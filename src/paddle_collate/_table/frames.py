@@ -16,16 +16,9 @@ from .arrays import ArrayColumn
 from .arrow import ArrowColumn, arrow_column
 from .arrow_types import dtype_of
 from .building import build, holds_numbers
-from .columns import (
-    Column,
-    DatasetColumn,
-    MappedColumn,
-    NullableColumn,
-    Rows,
-    SelectedColumn,
-    records,
-)
+from .columns import Column, DatasetColumn, MappedColumn, NullableColumn, Rows, SelectedColumn
 from .memory_maps import SameFiles
+from .records import records
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:

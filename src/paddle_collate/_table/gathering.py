@@ -9,8 +9,9 @@ from .._compat.paddle import paddle
 from .._kinds import kind_of
 from .._paddle import is_sparse
 from .arrays import TensorColumn
-from .columns import Column, HasColumn, RecordColumn, SelectedColumn, column_of
+from .columns import Column, HasColumn, SelectedColumn, column_of
 from .concatenation import concatenate
+from .records import RecordColumn
 from .selection import in_range
 
 

@@ -21,7 +21,8 @@ from .._declared.entry_reader import EntryReader
 from .._declared.shapes import Path
 from .._errors import CollateError, CollateKeyError, CollateTypeError, brief, describe, place_under
 from .._kinds import kind_of_class
-from .columns import Column, in_blocks, records
+from .columns import Column, in_blocks
+from .records import records
 
 _RecordType = RecordOption | TupleOption | MappingOption
 _ROWS_AT_ONCE = 256

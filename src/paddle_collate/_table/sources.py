@@ -17,8 +17,9 @@ from .._paddle import is_sparse
 from .arrays import ArrayColumn, OtherArrayColumn, TensorColumn
 from .arrow import arrow_column, arrow_columns
 from .building import build, holds_numbers
-from .columns import Column, HasColumn, column_of, records
+from .columns import Column, HasColumn, column_of
 from .frames import hugging_face_column, is_instance, lacks_arrow_type, pandas_column
+from .records import records
 
 
 def is_frame(source: object) -> bool:

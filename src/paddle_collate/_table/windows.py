@@ -22,8 +22,9 @@ from .._kinds import kind_of
 from .._memory import Array
 from .arrays import ArrayColumn, RaggedColumn
 from .chunked import constant_shapes
-from .columns import Column, GatheredFields, Rows, Selection
+from .columns import Column, Rows, Selection
 from .memory import Indices, join_flat
+from .records import GatheredFields
 from .tapes import Tape
 
 _ADDED = ("positions", "segments")
