@@ -158,8 +158,8 @@ def test_concatenation_without_offsets_cannot_be_undone():
 
 
 class Fence(TypedDict):
-    posts: Int64[np.ndarray, "rails+1"]
-    rails: Int64[np.ndarray, "rails"]
+    posts: Int64[np.ndarray, "rails+1"]  # noqa: F821
+    rails: Int64[np.ndarray, "rails"]  # noqa: F821
 
 
 def test_a_size_that_is_checked_last_blames_its_own_sample():
