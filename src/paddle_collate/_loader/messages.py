@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._containers import maker_of
 from .._errors import brief
+from .._sampler.layouts import Split
 from .._sampler.spares import Spares
 from .position import Origin, ReaderPosition, Sharding, Snapshot
-from .splitting import Split
 from .updates import SetEpoch, Updates
 
 OnError: TypeAlias = Literal["raise", "skip", "replace"]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from .._errors import brief
+from .._sampler.layouts import Split
 from .messages import OnError
-from .splitting import Split
 
 
 @dataclass(frozen=True, kw_only=True)

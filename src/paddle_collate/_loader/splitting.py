@@ -3,27 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._compat import huggingface
 from .._compat.paddle import data_ranks, paddle
 from .._sampler.arguments import check_sampler
-from .._sampler.layouts import Layout
+from .._sampler.layouts import Split
 from .._sampler.mixing import mix_of
 from .._sampler.ranked import RankedSampler, dealer_of, ranks_of, unknown_rank
 from .._sampler.split import SplitSampler
 from .notes import warn
-
-
-class Split(NamedTuple):
-    """This process's part in an epoch that the loader splits."""
-
-    rank: int = 0
-    replicas: int = 1
-    equal_steps: bool = True
-
-    def layout(self, batch_size: int | None, drop_last: bool) -> Layout:
-        return Layout(self.replicas, batch_size or 1, bool(drop_last), self.equal_steps)
 
 
 def split_of(

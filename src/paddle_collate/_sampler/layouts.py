@@ -69,6 +69,17 @@ class Layout(NamedTuple):
         return range(start, start + each + (rank < more))
 
 
+class Split(NamedTuple):
+    """This process's part in an epoch that the loader splits."""
+
+    rank: int = 0
+    replicas: int = 1
+    equal_steps: bool = True
+
+    def layout(self, batch_size: int | None, drop_last: bool) -> Layout:
+        return Layout(self.replicas, batch_size or 1, bool(drop_last), self.equal_steps)
+
+
 class Stint(NamedTuple):
     """From its `first` step on, an epoch has this layout, over the samples that were then left."""
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -48,11 +49,11 @@ class _SplitDealer(Dealer):
         if self.is_replayed:
             return ReplayedSchedule(self.sampler, seed, stints, self.rank)
         if self._mix:
-            order: IndexOrder = MixedOrder(self._mix, self.sampler.epoch)
-        else:
-            length = len(self._dataset)
-            order = Shuffled(length, seed) if self._shuffle else IndexOrder(length)
-        return _OrderSchedule(order, stints, self.rank)
+            mixed = partial(MixedOrder, self._mix, self.sampler.epoch)
+            return _OrderSchedule(self._mix.length, mixed, stints, self.rank)
+        length = len(self._dataset)
+        order = partial(Shuffled, length, seed) if self._shuffle else partial(IndexOrder, length)
+        return _OrderSchedule(length, order, stints, self.rank)
 
     def begin(self) -> None:
         if self._mix:
@@ -93,26 +94,31 @@ class _SplitSchedule(Schedule):
 
 
 class _OrderSchedule(_SplitSchedule):
-    """It reads only this rank's positions, so any step is as near as the first."""
+    """It reads only this rank's positions, so any step is as near as the first.
 
-    def __init__(self, order: IndexOrder, stints: Sequence[Stint], rank: int) -> None:
+    The order is made only for the batches, since that of a mix costs time for each group.
+    """
+
+    def __init__(
+        self, length: int, order: Callable[[], IndexOrder], stints: Sequence[Stint], rank: int
+    ) -> None:
         super().__init__(stints, rank)
-        self._order = order
+        self._samples, self._make_order = length, order
 
     def _length(self) -> int:
-        return self._order.length
+        return self._samples
 
     def batches(self, first: int) -> Iterator[list[int]]:
         (taken, steps), layout, done = self._last_stint(), self._layout, first - self._first
-        own = layout.share(steps.size, self._rank)
+        order, own = self._make_order(), layout.share(steps.size, self._rank)
         starts = range(taken, taken + steps.full * steps.size, steps.size)[done:]
-        yield from self._order.batches(
+        yield from order.batches(
             range(starts.start + own.start, starts.stop + own.start, steps.size), len(own)
         )
         for step in range(max(done, steps.full), len(steps)):
             if own := layout.share(steps.last[step - steps.full], self._rank):
                 start = taken + steps.samples_in(step) + own.start
-                yield self._order.run(start, len(own)).tolist()
+                yield order.run(start, len(own)).tolist()
 
 
 class ReplayedSchedule(_SplitSchedule):

@@ -104,7 +104,7 @@ def on_these_ranks(samplers: Samplers, position: Position) -> Position:
     if position.finished:
         return position
     order = order._replace(stints=continued(order.stints, position.batches, dealer.layout))
-    if samplers.length() is not None:
+    if not dealer.is_replayed or samplers.length() is not None:  # a user's sampler may not end
         schedule = schedule_of(samplers, position.start._replace(order=order))
         if position.batches > schedule.steps():
             raise too_many_steps()
@@ -117,8 +117,8 @@ def _refusal(samplers: Samplers) -> ValueError:
         return too_many_steps()
     return ValueError(
         f"{_ANOTHER_ORDER}Pass seed= if it draws from the global generators of Python, NumPy or "
-        "Paddle; otherwise give it "
-        "state_dict and load_state_dict, or an epoch attribute that sets its order."
+        "Paddle; otherwise give it state_dict and load_state_dict, or an epoch attribute that "
+        "sets its order."
     )
 
 

@@ -61,12 +61,9 @@ class IndexedSource:
         return _new_position((position.start, task.number + 1, task.checksum, (), 0, False))
 
     def has_more(self, position: Position) -> bool:
-        steps = position.start.order.steps
-        return (
-            position.batches != self._samplers.length()
-            if steps is None
-            else position.batches < steps
-        )
+        if (steps := position.start.order.steps) is not None:
+            return position.batches < steps
+        return position.batches != self._samplers.length()
 
     def _plan(self, position: Position, tasks: Iterator[Task]) -> Plan:
         if dealer := self._samplers.dealer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,10 @@ def substitutes(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> I
             as_indices(peers) if spares.are_known else np.unique(np.array(task.nearby, np.int64))
         )
         yield from _no_larger(sizes, known, task, index, generator)
-        if spares.groups:  # a batch-mate may be of another
-            yield from _larger(sizes, known, task, spares.budget)
-        mates = shuffled(task.indices)
-        yield from (mate for mate in mates if not spares.packed or sizes[mate] <= sizes[index])
-        yield from _larger(sizes, known, task, spares.budget)
+        mates = (m for m in shuffled(task.indices) if not spares.packed or sizes[m] <= sizes[index])
+        larger = _larger(sizes, known, task, spares.budget)
+        # In a mix, a batch-mate may be of another group.
+        yield from chain(larger, mates) if spares.groups else chain(mates, larger)
         return
     if spares.are_known:
         own = set(task.indices)
@@ -52,10 +52,8 @@ def _no_larger(
 ) -> Iterator[int]:
     """Those from outside the batch with which the budget holds, the closest in size first."""
     theirs, own = sizes[known], set(task.indices)
-    gaps, fitting = (
-        sizes[index].prod() - theirs.prod(1),
-        np.asarray((theirs <= sizes[index]).all(1)),
-    )
+    gaps = sizes[index].prod() - theirs.prod(1)
+    fitting = np.asarray((theirs <= sizes[index]).all(1))
     mixed = generator.permutation(len(known))
     order = mixed[np.lexsort((np.abs(gaps)[mixed], ~fitting[mixed]))]
     generator.shuffle(order[: min(int(fitting.sum()), _CLOSEST)])
