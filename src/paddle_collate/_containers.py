@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ._errors import MAX_DEPTH, CollateError, place_under, too_deep
-from ._kinds import CONTAINERS, Kind, classes_of, kind_of
+from ._kinds import ARRAYS, CONTAINERS, Kind, classes_of, kind_of
 
 _EntryT = TypeVar("_EntryT")
 
@@ -51,9 +51,9 @@ def field_names(cls: Any) -> tuple[str, ...]:
 
 def parts_of(container: Any, kind: Kind) -> dict[Any, Any]:
     """A container's values by key, name or position. Never triggers `__missing__`."""
-    if kind == "mapping":
+    if kind is Kind.MAPPING:
         return {key: container[key] for key in container}
-    if kind == "sequence":
+    if kind is Kind.SEQUENCE:
         entries: Iterable[Any] = container
         return dict(enumerate(entries))
     cls = container.__class__
@@ -70,19 +70,19 @@ def parts_of(container: Any, kind: Kind) -> dict[Any, Any]:
 def part_of(container: Any, key: Any) -> Any:
     """One of `parts_of`, or None."""
     kind = kind_of(container)
-    if kind == "mapping":
+    if kind is Kind.MAPPING:
         return container.get(key)
-    if kind == "sequence":
+    if kind is Kind.SEQUENCE:
         return container[key] if key < len(container) else None
     return getattr(container, str(key), None)
 
 
 def rebuild(like: Any, kind: Kind, parts: dict[Any, Any]) -> Any:
     """The inverse of `parts_of`. A sequence becomes a list, and a non-dict mapping a dict."""
-    if kind == "sequence":
+    if kind is Kind.SEQUENCE:
         return PerSample(parts.values()) if like.__class__ is PerSample else list(parts.values())
     cls = like.__class__
-    if kind == "record":
+    if kind is Kind.RECORD:
         return build_record(cls, parts)
     if cls is dict or not issubclass(cls, dict):
         return parts
@@ -114,7 +114,8 @@ def _emptied(like: Any) -> Any:
 
 def maker_of(cls: type[_EntryT]) -> Callable[[Iterable[Any]], _EntryT]:
     """Makes a NamedTuple from all its fields, in half the time of a call of its class."""
-    return functools.partial(vars(tuple)["__new__"], cls)
+    base: Any = tuple
+    return functools.partial(base.__new__, cls)
 
 
 def build_record(cls: Any, parts: dict[str, Any]) -> Any:
@@ -133,10 +134,10 @@ def map_leaves(
     """New containers of the same classes, with `convert` applied to each array and Tensor."""
     cls, kind = value.__class__, kind_of(value)
     if kind not in CONTAINERS:
-        return convert(value) if kind == "array" or kind == "tensor" else value
+        return convert(value) if kind in ARRAYS else value
     if depth >= MAX_DEPTH:
         raise too_deep()
-    if keep_sequences and kind != "record":
+    if keep_sequences and kind is not Kind.RECORD:
         if UserDict in cls.__mro__:  # as tokenizers return
             result = copy.copy(value)
             result.data = map_leaves(value.data, convert, depth=depth)
@@ -157,9 +158,9 @@ def map_leaves(
             raise
     if cls is dict:
         return parts
-    if keep_sequences and kind == "sequence":
+    if keep_sequences and kind is Kind.SEQUENCE:
         return value.__class__(parts.values())
-    if keep_sequences and kind == "record" and not is_tuple(value.__class__):
+    if keep_sequences and kind is Kind.RECORD and not is_tuple(value.__class__):
         record = copy.copy(value)  # keeps private attributes too
         for name, part in parts.items():
             object.__setattr__(record, name, part)

@@ -105,7 +105,8 @@ def sparing_globals(work: Callable[[], _T]) -> _T:
 
 def _unlock_numpy() -> None:
     """A thread that was drawing during the fork does not exist here, but its lock would."""
-    vars(np.random)["get_bit_generator"]().lock._at_fork_reinit()  # NumPy's stubs hide it
+    generators: Any = np.random  # whose stubs hide the function
+    generators.get_bit_generator().lock._at_fork_reinit()
 
 
 if sys.platform != "win32":

@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from ._compat.paddle import paddle
 from ._errors import CollateError, CollateTypeError, describe
-from ._kinds import kind_of
+from ._kinds import ARRAYS, Kind, kind_of
 from ._paddle import is_sparse
 
 
@@ -22,15 +22,17 @@ def for_stock_loader(collate: Callable[[Any], Any], samples: Any) -> Any:
     def flatten(value: Any) -> Any:
         """Goes where that loader goes, and rebuilds as it does."""
         kind = kind_of(value)
-        if kind == "array" or kind == "tensor":
+        if kind in ARRAYS:
             leaves.append(value)
             # Its workers free a Tensor before they have sent it. Arrays arrive as Tensors too.
             return (
-                value.numpy() if in_worker and kind == "tensor" and not is_sparse(value) else value
+                value.numpy()
+                if in_worker and kind is Kind.TENSOR and not is_sparse(value)
+                else value
             )
         if issubclass(value.__class__, Mapping):
             return {key: flatten(value[key]) for key in value}
-        if kind != "text" and issubclass(value.__class__, Sequence):
+        if kind is not Kind.TEXT and issubclass(value.__class__, Sequence):
             return list(map(flatten, value))
         return value
 

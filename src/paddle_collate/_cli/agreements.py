@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._declared.shapes import Path
-from .._kinds import kind_of
+from .._kinds import ARRAYS, kind_of
 from .tallies import LISTED, Tally
 
 MAX_AXES = 64  # each is compared with every other
@@ -77,7 +77,7 @@ class Agreements(dict[frozenset[FieldAxis], Pair]):
 def _lengths(value: Any) -> Sequence[int]:
     """One for each axis. Inner lists of several lengths give a negative fingerprint of them."""
     if not isinstance(value, (list, tuple)):
-        return tuple(value.shape) if kind_of(value) in ("array", "tensor") else ()
+        return tuple(value.shape) if kind_of(value) in ARRAYS else ()
     level: list[Any] = [value]
     lengths: list[int] = []
     while True:

@@ -16,6 +16,7 @@ from .._paddle import TENSOR_DTYPES, tensor_dtype
 from .findings import usual_dtypes, usual_keys, usual_trait
 from .layout import Layout
 from .survey import FieldSurvey, Survey
+from .traits import Group
 
 _IMPORTS = (
     ("typing", ("Annotated", "Any", "TypedDict")),
@@ -60,20 +61,20 @@ class _Writer:
 
     def sample(self, field: FieldSurvey, name: str | None = None) -> str:
         usual, types = usual_trait(field), _usual_types(field)
-        if usual is None or usual.group == "object":
+        if usual is None or usual.group is Group.OBJECT:
             return "list[Any]" if types == {"list"} else "Any"
         parts = {key: field.children.get(key, FieldSurvey()) for key in _keys(field)}
-        if usual.group == "fields" and types == {"dict"}:
+        if usual.group is Group.FIELDS and types == {"dict"}:
             if not all(key.__class__ is str and key for key in parts):
                 return "dict[Any, Any]"
             entries = {key: self.sample(part) for key, part in parts.items()}
             return self._typed_dict(name or self._new_name("SamplePart"), entries, "")
-        if usual.group == "positions" and types == {"tuple"}:
+        if usual.group is Group.POSITIONS and types == {"tuple"}:
             return f"tuple[{', '.join(map(self.sample, parts.values()))}]"
-        if usual.group == "numbers":
+        if usual.group is Group.NUMBERS:
             forms = {_numbers_as_given(field, cls, usual.detail) for cls in types}
             return "Any" if "Any" in forms else " | ".join(sorted(forms))
-        if usual.group == "list" and types == {"list"}:
+        if usual.group is Group.LIST and types == {"list"}:
             return f"list[{_union(field.entry_types)}]"
         return _union(types)
 
@@ -90,20 +91,20 @@ class _Writer:
         usual, types = usual_trait(field), _usual_types(field)
         if usual is None:
             return "list[list[Any]]" if types == {"list"} else "list[Any]", ""
-        if usual.group == "fields":
+        if usual.group is Group.FIELDS:
             return self._record(field, name or self._new_name("Part"), path), ""
-        if usual.group == "positions":
+        if usual.group is Group.POSITIONS:
             parts = [
                 self.batch(field.children.get(i, FieldSurvey()), None, (*path, i))
                 for i in usual_keys(usual)
             ]
             return f"tuple[{', '.join(parts)}]", ""
-        if usual.group == "numbers" and (array := _array(field)):
+        if usual.group is Group.NUMBERS and (array := _array(field)):
             padding, shape = self._layout.of(field, usual.detail, path)
             options = ", ".join([*(padding or ()), *array[1]])
             rule = "Pad" if padding is not None else "Stack" if options else None
             return array[0], f"{rule}({options}), {shape}" if rule else shape
-        if usual.group == "list" and types == {"list"}:
+        if usual.group is Group.LIST and types == {"list"}:
             return f"list[list[{_union(field.entry_types)}]]", ""
         return f"list[{_union(types)}]", ""
 
@@ -149,7 +150,11 @@ def _keys(field: FieldSurvey) -> dict[Any, None]:
 
 def _usual_types(field: FieldSurvey) -> set[str]:
     usual = usual_trait(field)
-    groups = {usual.group, "none"} if usual and usual.group == "text" else {usual and usual.group}
+    groups = (
+        {usual.group, Group.NONE}
+        if usual and usual.group is Group.TEXT
+        else {usual and usual.group}
+    )
     return {name for name, group in field.groups if group in groups or group is None}
 
 

@@ -12,10 +12,16 @@ from .agreements import FieldAxis
 from .measures import UNEVEN
 from .survey import FieldSurvey, Survey
 from .tallies import Tallies, Tally
-from .traits import Trait
+from .traits import Group, Trait
 
 _PYTHON = frozenset({"int", "float", "list", "tuple"})
-_NONE = Trait("none")
+_NONE = Trait(Group.NONE)
+_DESCRIPTIONS = {
+    Group.TEXT: "text",
+    Group.NONE: "None",
+    Group.FIELDS: "a record",
+    Group.OBJECT: "an object",
+}
 _KEYS_NAMED = 5
 # What no more than this share of the samples have is rare.
 _RARE = 0.05
@@ -31,11 +37,11 @@ class Finding(NamedTuple):
 def usual_trait(field: FieldSurvey) -> Trait | None:
     """The commonest trait of the commonest group. None if the field holds only empty lists."""
     traits: dict[Trait, int] = {t: tally.count for t, tally in field.traits.items() if t}
-    groups: Counter[str] = Counter()
+    groups: Counter[Group] = Counter()
     for trait, count in traits.items():
         groups[trait.group] += count
-    if groups["text"]:
-        del groups["none"]  # None may stand among text
+    if groups[Group.TEXT]:
+        del groups[Group.NONE]  # None may stand among text
     ranked = sorted(traits, key=lambda t: (groups[t.group], t != _NONE, traits[t]), reverse=True)
     return ranked[0] if ranked else None
 
@@ -72,8 +78,8 @@ def leading_axes(survey: Survey) -> dict[FieldAxis, FieldAxis]:
 
 def _varying(survey: Survey, field: FieldSurvey, path: Path) -> Iterator[FieldAxis]:
     usual = usual_trait(field)
-    if usual and usual.group in ("numbers", "list"):
-        rank = usual.detail if usual.group == "numbers" else 1
+    if usual and usual.group in (Group.NUMBERS, Group.LIST):
+        rank = usual.detail if usual.group is Group.NUMBERS else 1
         good = field.traits[usual].count + field.empty_lists.count
         for number in varying_axes(field, rank) if rank in field.shapes else ():
             axis = FieldAxis(path, number)
@@ -94,18 +100,18 @@ def odd_traits(field: FieldSurvey, is_sample: bool) -> list[tuple[Trait | None, 
     usual = usual_trait(field)
     if usual is None:
         return []
-    fitting = {usual, _NONE} if usual.group == "text" and not is_sample else {usual}
+    fitting = {usual, _NONE} if usual.group is Group.TEXT and not is_sample else {usual}
     odd = [(trait, tally) for trait, tally in field.traits.items() if trait not in fitting]
-    may_be_empty = usual.group == "list" or (usual.group == "numbers" and usual.detail)
+    may_be_empty = usual.group is Group.LIST or (usual.group is Group.NUMBERS and usual.detail)
     if field.empty_lists.count and not may_be_empty:
-        odd.append((Trait("list", "that is empty"), field.empty_lists))
+        odd.append((Trait(Group.LIST, "that is empty"), field.empty_lists))
     return odd
 
 
 def usual_keys(usual: Trait | None) -> Any:
-    if usual and usual.group == "positions":
+    if usual and usual.group is Group.POSITIONS:
         return range(usual.detail)
-    return usual.detail if usual and usual.group == "fields" else ()
+    return usual.detail if usual and usual.group is Group.FIELDS else ()
 
 
 def _odd(field: FieldSurvey, path: tuple[Any, ...]) -> Iterator[Finding]:
@@ -114,7 +120,7 @@ def _odd(field: FieldSurvey, path: tuple[Any, ...]) -> Iterator[Finding]:
     for trait, tally in odd_traits(field, not path):
         assert usual
         yield Finding(f"{where} {_difference(trait, usual)}", tally)
-    if usual and usual.group == "numbers":
+    if usual and usual.group is Group.NUMBERS:
         yield from _odd_numbers(field, usual.detail, where)
     keys = usual_keys(usual)
     for key, child in field.children.items():
@@ -137,7 +143,7 @@ def _odd_dtypes(field: FieldSurvey) -> tuple[str, list[str]]:
     usual, others = _minority(field.dtypes)
     if (
         usual == "float64"
-        and {name for name, group in field.groups if group == "numbers"} <= _PYTHON
+        and {name for name, group in field.groups if group is Group.NUMBERS} <= _PYTHON
     ):
         others = [name for name in others if name != "int64"]  # Python writes 1.0 as 1
     return usual, others
@@ -191,7 +197,7 @@ def _odd_numbers(field: FieldSurvey, rank: int, where: str) -> Iterator[Finding]
 def _difference(odd: Trait | None, usual: Trait) -> str:
     if odd is None:
         return "differs from most in various ways"
-    if odd.group == usual.group == "fields":
+    if odd.group is usual.group is Group.FIELDS:
         differences = (
             ("lacks", usual.detail - odd.detail),
             ("also has", odd.detail - usual.detail),
@@ -207,12 +213,10 @@ def _keys(keys: frozenset[Any]) -> str:
 
 
 def _describe(trait: Trait) -> str:
-    if trait.group == "numbers":
+    if trait.group is Group.NUMBERS:
         return f"numbers of rank {trait.detail}" if trait.detail else "a number"
-    if trait.group == "positions":
+    if trait.group is Group.POSITIONS:
         return f"a sequence of {trait.detail} fields"
-    if trait.group == "list":
+    if trait.group is Group.LIST:
         return f"a list {trait.detail or 'of other things than numbers'}"
-    return {"text": "text", "none": "None", "fields": "a record", "object": "an object"}[
-        trait.group
-    ]
+    return _DESCRIPTIONS[trait.group]

@@ -16,7 +16,7 @@ from .._sampler.sampler import LengthBatchSampler
 from .findings import Finding, usual_trait, varying_axes
 from .measures import PADDED_BATCH, Shapes
 from .survey import FieldSurvey, Survey
-from .traits import Trait
+from .traits import Group, Trait
 
 
 def print_fields(console: Console, survey: Survey) -> None:
@@ -53,13 +53,13 @@ def _rows(field: FieldSurvey, path: tuple[Any, ...], possible: int) -> Iterator[
     if not field.count:
         return
     usual = usual_trait(field)
-    is_numbers = usual and usual.group == "numbers"
+    is_numbers = usual and usual.group is Group.NUMBERS
     shapes = field.shapes.get(usual.detail) if usual and is_numbers else None
     padding = by_length = ""
     if usual and shapes and shapes.values and varying_axes(field, usual.detail):
         padding, by_length = f"{1 - shapes.values / shapes.cells:.0%}", f"{_by_length(shapes):.0%}"
     values = field.values
-    nones = field.traits.get(Trait("none"))
+    nones = field.traits.get(Trait(Group.NONE))
     yield [
         format_path(path) or "(sample)",
         ", ".join(name for name, _ in field.types.most_common()),
@@ -75,7 +75,7 @@ def _rows(field: FieldSurvey, path: tuple[Any, ...], possible: int) -> Iterator[
     containers = sum(
         tally.count
         for trait, tally in field.traits.items()
-        if trait is None or trait.group in ("fields", "positions")
+        if trait is None or trait.group in (Group.FIELDS, Group.POSITIONS)
     )
     for key, child in field.children.items():
         yield from _rows(child, (*path, key), max(containers, child.count))

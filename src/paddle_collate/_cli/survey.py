@@ -17,7 +17,7 @@ from .._declared.shapes import Path
 from .._errors import MAX_DEPTH, printable, too_deep
 from .._kernels.casts import NUMBER_KINDS
 from .._kernels.numbers import DTYPES
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._memory import Array
 from .agreements import Agreements
 from .measures import Shape, Shapes, Values
@@ -66,7 +66,7 @@ class FieldSurvey:
     def is_small(self, values: int) -> bool:
         """Whether no array seen so far has more `values`, and nothing is of unknown size."""
         return (
-            Trait("object") not in self.traits
+            Trait(Group.OBJECT) not in self.traits
             and "bytes" not in self.types
             and self.entry_types <= {"int", "float", "str"}
             and all(math.prod(shapes.most) <= values for shapes in self.shapes.values())
@@ -75,7 +75,7 @@ class FieldSurvey:
 
     def count_empty_arrays_as_lists(self) -> None:
         """`np.array([])` has one axis, but stands for no rows of any rank, as `[]` does."""
-        flat, is_empty = Trait("numbers", 1), 1 in self.shapes and self.shapes[1].most == (0,)
+        flat, is_empty = Trait(Group.NUMBERS, 1), 1 in self.shapes and self.shapes[1].most == (0,)
         varies = any(rank > 1 and s.least[0] < s.most[0] for rank, s in self.shapes.items())
         if is_empty and varies and flat in self.traits:
             self.empty_lists.merge(self.traits.pop(flat))
@@ -118,26 +118,26 @@ class FieldSurvey:
                 self.dtypes.add(first.dtype.name, len(filled), filled)
             self._add_shapes(Shapes.of(list(map(attrgetter("shape"), values)), indices))
             self.values.observe(values, indices)
-            trait = Trait("numbers", ranks.pop())
+            trait = Trait(Group.NUMBERS, ranks.pop())
         elif cls is dict and all(value.keys() == first.keys() for value in values):
-            trait = Trait("fields", frozenset(first))
+            trait = Trait(Group.FIELDS, frozenset(first))
             self._observe_parts(first, values, indices, depth)
         elif cls is tuple and not depth and first and len(set(map(len, values))) == 1:
-            trait = Trait("positions", len(first))
+            trait = Trait(Group.POSITIONS, len(first))
             self._observe_parts(range(len(first)), values, indices, depth)
         elif cls is list and all(values) and (joined := _plain(list(chain(*values)))) is not None:
             self.entry_types.add(_name(first[0].__class__))
             self.dtypes.add(joined.dtype.name, len(values), indices)
             self._add_shapes(Shapes.of([(len(value),) for value in values], indices))
             self.values.observe(values, indices, joined)
-            trait = Trait("numbers", 1)
-        elif kind_of(first) == "number" and (joined := _plain(values)) is not None:
+            trait = Trait(Group.NUMBERS, 1)
+        elif kind_of(first) is Kind.NUMBER and (joined := _plain(values)) is not None:
             self.dtypes.add(joined.dtype.name, len(values), indices)
             self.values.observe(values, indices, joined)
             self._add_shapes(Shapes.of([()], indices[:1]))
-            trait = Trait("numbers", 0)
-        elif kind_of(first) in ("text", "none"):
-            trait = Trait("none" if first is None else "text")
+            trait = Trait(Group.NUMBERS, 0)
+        elif kind_of(first) in (Kind.TEXT, Kind.NONE):
+            trait = Trait(Group.NONE if first is None else Group.TEXT)
         else:
             return False
         self.traits.add(trait, len(values), indices)
@@ -159,15 +159,15 @@ class FieldSurvey:
             look = look_at(value, not depth)
             trait, dtype, shape = look[:3]
             self.groups.add((_name(value.__class__), trait and trait.group))
-            if trait and trait.group in ("fields", "positions"):
+            if trait and trait.group in (Group.FIELDS, Group.POSITIONS):
                 parts = parts_of(value, kind_of(value))
-                if trait.group == "fields":
-                    trait = Trait("fields", frozenset(parts))
+                if trait.group is Group.FIELDS:
+                    trait = Trait(Group.FIELDS, frozenset(parts))
                 for key, part in parts.items():
                     column, owners = columns.setdefault(key, ([], []))
                     column.append(part)
                     owners.append(index)
-            elif kind_of(value) == "sequence":
+            elif kind_of(value) is Kind.SEQUENCE:
                 self.entry_types |= set(map(_name, classes_of(value)))
             holders.setdefault(trait, []).append(index)
             if dtype and 0 not in (shape or ()):  # an empty array's dtype does not count

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import math
+from enum import Enum, auto
 from itertools import chain
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._errors import CollateError
 from .._kernels.casts import NUMBER_KINDS
 from .._kernels.stack import stack
-from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
+from .._kinds import NUMERIC, Kind, classes_of, kind_of, kind_of_class
 from .._memory import Array
 from .._paddle import dtype_name, is_sparse, to_array
 
-Group: TypeAlias = Literal["numbers", "text", "none", "list", "fields", "positions", "object"]
+
+class Group(Enum):
+    NUMBERS = auto()  # of any rank
+    TEXT = auto()
+    NONE = auto()
+    LIST = auto()  # of anything but numbers alone
+    FIELDS = auto()  # a mapping or a record
+    POSITIONS = auto()  # a tuple or a list that serves as a record
+    OBJECT = auto()
 
 
 class Trait(NamedTuple):
-    """Samples that share a trait can be batched together, with padding at most.
-
-    "fields" is a mapping or a record, and "positions" a tuple or list that serves as one.
-    """
+    """Samples that share a trait can be batched together, with padding at most."""
 
     group: Group
     detail: Any = None  # the rank of numbers; the keys of fields; the count of positions
@@ -50,26 +56,28 @@ def look_at(value: Any, is_sample: bool) -> Look:
     kind = kind_of(value)
     if kind in NUMERIC:
         return _look_at_numbers(value)
-    if kind == "sequence":
+    if kind is Kind.SEQUENCE:
         return _look_at_sequence(value, is_sample)
-    if kind == "text" or kind == "none":
-        return Look(Trait(kind))
-    return Look(Trait("object" if kind == "unknown" else "fields"))
+    if kind is Kind.TEXT or kind is Kind.NONE:
+        return Look(Trait(Group.TEXT if kind is Kind.TEXT else Group.NONE))
+    return Look(Trait(Group.OBJECT if kind is Kind.UNKNOWN else Group.FIELDS))
 
 
 def _look_at_numbers(value: Any) -> Look:
-    if kind_of(value) == "tensor":
+    if kind_of(value) is Kind.TENSOR:
         shape = tuple(value.shape)
         if is_sparse(value):
-            return Look(Trait("numbers", len(shape)), "sparse", shape)
-        return Look(Trait("numbers", len(shape)), dtype_name(value.dtype), shape, to_array(value))
+            return Look(Trait(Group.NUMBERS, len(shape)), "sparse", shape)
+        return Look(
+            Trait(Group.NUMBERS, len(shape)), dtype_name(value.dtype), shape, to_array(value)
+        )
     array = np.asarray(value)
-    if kind_of(value) == "array" and array.dtype.kind not in NUMBER_KINDS:
-        return Look(Trait("object"), str(array.dtype), array.shape)
+    if kind_of(value) is Kind.ARRAY and array.dtype.kind not in NUMBER_KINDS:
+        return Look(Trait(Group.OBJECT), str(array.dtype), array.shape)
     dtype = "object" if isinstance(value, int) and array.dtype == np.uint64 else array.dtype.name
     numbers = value.compressed() if np.ma.isMaskedArray(value) else array
     known = array.dtype.kind in NUMBER_KINDS
-    return Look(Trait("numbers", array.ndim), dtype, array.shape, numbers if known else None)
+    return Look(Trait(Group.NUMBERS, array.ndim), dtype, array.shape, numbers if known else None)
 
 
 def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
@@ -78,16 +86,16 @@ def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
         return Look(None, None, (0,))
     kinds = set(map(kind_of_class, classes_of(entries)))
     # (features, label) and [image, mask] are records, though their entries are all numeric.
-    if is_sample and (is_tuple or kinds not in ({"number"}, {"text"})):
-        return Look(Trait("positions", len(entries)))
+    if is_sample and (is_tuple or kinds not in ({Kind.NUMBER}, {Kind.TEXT})):
+        return Look(Trait(Group.POSITIONS, len(entries)))
     if (rank := _rank(entries, 0)) is not None:
         return _look_at_nested(entries, rank)
-    if kinds == {"number", "text"} or kinds == {"number", "none"}:
+    if kinds == {Kind.NUMBER, Kind.TEXT} or kinds == {Kind.NUMBER, Kind.NONE}:
         if not is_tuple:
-            return Look(Trait("list", "of numbers and more"), None, (len(entries),))
-    elif not is_tuple or kinds <= {"text", "none"}:
-        return Look(Trait("list"), None, (len(entries),))
-    return Look(Trait("positions", len(entries)))
+            return Look(Trait(Group.LIST, "of numbers and more"), None, (len(entries),))
+    elif not is_tuple or kinds <= {Kind.TEXT, Kind.NONE}:
+        return Look(Trait(Group.LIST), None, (len(entries),))
+    return Look(Trait(Group.POSITIONS, len(entries)))
 
 
 def _look_at_nested(entries: Any, rank: int) -> Look:
@@ -99,19 +107,19 @@ def _look_at_nested(entries: Any, rank: int) -> Look:
             level = list(chain.from_iterable(level))
         numbers = stack(level) if level else np.empty(0)
     except (CollateError, TypeError):  # beyond int64, or numbers at several depths
-        return Look(Trait("numbers", rank), "object")
+        return Look(Trait(Group.NUMBERS, rank), "object")
     uneven = frozenset(axis for axis, along in enumerate(lengths) if len(along) > 1)
     return Look(
-        Trait("numbers", rank), numbers.dtype.name, tuple(map(max, lengths)), numbers, uneven
+        Trait(Group.NUMBERS, rank), numbers.dtype.name, tuple(map(max, lengths)), numbers, uneven
     )
 
 
 def _rank(entries: Any, depth: int) -> int | None:
     """The depth of nested lists of plain numbers; None if they hold anything else."""
     kinds = set(map(kind_of_class, classes_of(entries)))
-    if kinds <= {"number"}:
+    if kinds <= {Kind.NUMBER}:
         return 1
-    if kinds != {"sequence"} or depth > _MAX_DEPTH:
+    if kinds != {Kind.SEQUENCE} or depth > _MAX_DEPTH:
         return None
     deepest = 1
     for entry in entries:

@@ -115,14 +115,14 @@ class Annotation:
             return Form.OPAQUE
         if origin in (np.ndarray, np.ma.MaskedArray) or is_tensor_class(origin):
             return Form.ARRAY
-        if is_typeddict(origin) or self.kind == "record":
+        if is_typeddict(origin) or self.kind is Kind.RECORD:
             return Form.RECORD
         if any(hasattr(origin, mark) for mark in _MODEL_MARKS):
             return Form.MODEL
         if origin is tuple:
             head, run, tail = self.positions()
             return Form.COLLECTION if run and not (head or tail) else Form.TUPLE
-        if origin.__module__ in _STANDARD_MODULES and self.kind != "text":
+        if origin.__module__ in _STANDARD_MODULES and self.kind is not Kind.TEXT:
             if self.extends(Mapping):
                 return Form.MAPPING
             if self.extends(_COLLECTIONS):

@@ -15,7 +15,7 @@ from .annotations import Annotation, Form
 from .modifiers import Shape
 from .outlines import Outline
 from .shapes import Path, from_jaxtyping, from_numpy, from_rule
-from .targets import Family, Target
+from .targets import ArrayType, Family, Target
 
 _KIND_CODES: dict[Any, str] = {
     np.floating: "f",
@@ -50,7 +50,7 @@ def target_of(
     bfloat16 = name == "bfloat16"
     dtype = None if name is None or bfloat16 else _dtype_named(name)
     if annotation.form is Form.ANY:
-        return Target("any", dtype, bfloat16, (), family, outline)
+        return Target(ArrayType.ANY, dtype, bfloat16, (), family, outline)
     if not is_numpy:
         if dtype is not None and dtype not in TENSOR_DTYPES:
             wider = tensor_dtype(dtype)
@@ -58,7 +58,7 @@ def target_of(
                 f"a Tensor cannot have dtype {dtype}",
                 "Declare the field as NDArray" + (f", or use {wider}." if wider else "."),
             )
-        return Target("tensor", dtype, bfloat16, (), family, outline)
+        return Target(ArrayType.TENSOR, dtype, bfloat16, (), family, outline)
     scalars = _scalars_of(annotation.argument(1))
     if bfloat16 or (dtype is not None and scalars and not issubclass(dtype.type, scalars)):
         raise _conflict(name)
@@ -66,8 +66,8 @@ def target_of(
         dtype, scalars = np.dtype("T"), ()
     if dtype is None and len(scalars) == 1 and scalars[0] in np.sctypeDict.values():
         dtype, scalars = np.dtype(scalars[0]), ()
-    form: Any = "array" if annotation.origin is np.ndarray else "masked"
-    return Target(form, dtype, False, scalars, family, outline)
+    array_type = ArrayType.NDARRAY if annotation.origin is np.ndarray else ArrayType.MASKED
+    return Target(array_type, dtype, False, scalars, family, outline)
 
 
 def _within_family(name: Any, jaxtyped: list[ArrayAnnotation]) -> tuple[Any, Family | None]:

@@ -24,7 +24,7 @@ from .._errors import (
     renumber,
 )
 from .._kernels.gathered import by_column
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._stock_loader import for_stock_loader
 from .annotations import ANY, Annotation, Scope, unwrap
 from .entries import Entry
@@ -127,7 +127,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
 
     def _mapped(self, before: Callable[[list[Any]], Any], samples: Sequence[Any]) -> list[Any]:
         mapped = before([samples[position] for position in self._present(samples)])
-        if kind_of(mapped) in ("text", "mapping") or not hasattr(mapped, "__iter__"):
+        if kind_of(mapped) in (Kind.TEXT, Kind.MAPPING) or not hasattr(mapped, "__iter__"):
             problem = f"the result of before= {describe(mapped)}"
             raise CollateTypeError(problem, "Return the list of samples.")
         if not (mapped := list(mapped)):

@@ -28,7 +28,7 @@ from .._errors import (
     too_deep,
 )
 from .._kernels.stack import stack
-from .._kinds import CONTAINERS, classes_of, kind_of
+from .._kinds import ARRAYS, CONTAINERS, Kind, classes_of, kind_of
 from .outlines import settle
 from .shapes import NamedSizes
 from .targets import Target
@@ -74,7 +74,7 @@ class Entry:
             raise too_deep(0)
         if any(value.__class__ is option.__class__ and value == option for option in self.literals):
             return value
-        if kind_of(value) == "number" and issubclass(value.__class__, (np.number, np.bool_)):
+        if kind_of(value) is Kind.NUMBER and issubclass(value.__class__, (np.number, np.bool_)):
             number = value.item()
             if isinstance(number, self.classes) and value.dtype.kind != "m":
                 return number
@@ -120,7 +120,7 @@ class ArrayOption(Option):
     target: Target
 
     def takes(self, value: Any) -> bool:
-        return kind_of(value) in ("array", "tensor", "sequence", "number")
+        return kind_of(value) in (Kind.ARRAY, Kind.TENSOR, Kind.SEQUENCE, Kind.NUMBER)
 
     def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         return self.target.convert(value, named)
@@ -130,7 +130,7 @@ class NumberOption(Option):
     """A class of numbers that a batch does not keep: an IntEnum, or one of NumPy's scalars."""
 
     def takes(self, value: Any) -> bool:
-        return kind_of(value) == "number"
+        return kind_of(value) is Kind.NUMBER
 
     def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         if np.generic in self.cls.__mro__:
@@ -153,7 +153,9 @@ class CollectionOption(Option):
     def takes(self, value: Any) -> bool:
         if self.takes_arrays and _has_rows(value):
             return isinstance([], self.cls) or self.cls is tuple
-        return super().takes(value) or (self.cls in (list, tuple) and kind_of(value) == "sequence")
+        return super().takes(value) or (
+            self.cls in (list, tuple) and kind_of(value) is Kind.SEQUENCE
+        )
 
     def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         entries = _rows(value)
@@ -200,7 +202,7 @@ class TupleOption(Option):
     takes_arrays: bool = False
 
     def takes(self, value: Any) -> bool:
-        is_sequence = is_tuple(value.__class__) or kind_of(value) == "sequence"
+        is_sequence = is_tuple(value.__class__) or kind_of(value) is Kind.SEQUENCE
         if not (is_sequence or (self.takes_arrays and _has_rows(value))):
             return False
         more = len(value) - len(self.head) - len(self.tail)
@@ -238,7 +240,7 @@ class RecordOption(Option):
         if kind not in CONTAINERS:  # a model, which is right as it is
             return value
         parts = parts_of(value, kind)
-        if kind == "sequence":
+        if kind is Kind.SEQUENCE:
             if len(parts) > len(self.fields):
                 problem = f"has {len(parts)} entries, but {self.cls.__name__} has only"
                 raise CollateValueError(f"{problem} {len(self.fields)} fields", sample=0)
@@ -276,7 +278,7 @@ class RecordOption(Option):
 
 
 def _has_rows(value: Any) -> bool:
-    return kind_of(value) in ("array", "tensor") and value.ndim > 0
+    return kind_of(value) in ARRAYS and value.ndim > 0
 
 
 def _rows(value: Any) -> list[Any]:

@@ -19,7 +19,7 @@ from .._errors import (
 )
 from .._kernels.operands import values_of
 from .._kernels.stack import stack
-from .._kinds import kind_of
+from .._kinds import ARRAYS, Kind, kind_of
 from .._memory import Array
 from .entries import Entry
 from .outlines import STACKED
@@ -97,7 +97,7 @@ class Alike(Field):
     own: Any
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
-        if kind_of(value) not in ("array", "tensor") and kind_of(self.own) != "sequence":
+        if kind_of(value) not in ARRAYS and kind_of(self.own) is not Kind.SEQUENCE:
             raise CollateTypeError(
                 f"the field {describe(value)}, but like= is for arrays and Tensors"
             )
@@ -136,7 +136,12 @@ class Held:
 
     def conform(self, result: Any, layouts: Layouts) -> Any:
         try:
-            if self.target and kind_of(result) in ("array", "tensor", "number", "sequence"):
+            if self.target and kind_of(result) in (
+                Kind.ARRAY,
+                Kind.TENSOR,
+                Kind.NUMBER,
+                Kind.SEQUENCE,
+            ):
                 return self.target.convert(result, layouts)
             result = self.entry.conform(result, layouts)
         except CollateError as error:

@@ -13,7 +13,7 @@ from typing_extensions import is_typeddict
 
 from .._default.collate import TypeRules
 from .._errors import MAX_DEPTH, CollateError, CollateKeyError, CollateTypeError, brief, place_under
-from .._kinds import NUMERIC, kind_of_class
+from .._kinds import NUMERIC, Kind, kind_of_class
 from .annotations import ANY, Annotation, Form
 from .classes import fields_of, other_fields
 from .entries import ArrayOption, CollectionOption, Entry
@@ -22,7 +22,7 @@ from .joined import Concatenated
 from .padded import Padded
 from .records import Each, Record, Undeclared
 from .slots import Slot, position_of
-from .targets import Target
+from .targets import ArrayType, Target
 
 _NEARLY = 0.8  # difflib's ratio
 
@@ -52,7 +52,7 @@ class Fit:
                 self._array(field, option, stacked)
 
     def _record(self, record: Record, sample: Annotation) -> None:
-        if sample.kind in (*NUMERIC, "text"):
+        if sample.kind in (*NUMERIC, Kind.TEXT):
             raise _misfit(sample, "a record")
         for slot in record.slots:
             for source in slot.sources() if slot.field.reads_samples else ():
@@ -70,10 +70,12 @@ class Fit:
     ) -> None:
         if isinstance(field, Stacked) and sample.extends(self._types):
             return
-        if sample.kind == "number" and not (isinstance(field, Stacked) or stacked):
+        if sample.kind is Kind.NUMBER and not (isinstance(field, Stacked) or stacked):
             raise _misfit(sample, "an array that is padded or concatenated along an axis")
         if not _may_convert(field.target, sample):
-            raise _misfit(sample, "a Tensor" if field.target.form == "tensor" else "an array")
+            raise _misfit(
+                sample, "a Tensor" if field.target.array_type is ArrayType.TENSOR else "an array"
+            )
 
 
 def _refuse_misspelt(record: Record, options: list[Annotation]) -> None:
@@ -137,9 +139,9 @@ def _part(sample: Annotation, key: Any, position: int | None, others: bool) -> A
         if run is None or position is None:
             return _at(head, position)
         return _at(head if position >= 0 else list(tail), position) or ANY
-    if sample.kind in ("mapping", "sequence"):
-        return None if sample.kind == "sequence" and position is None else sample.entry()
-    return ANY if sample.kind in (None, "unknown") else None
+    if sample.kind in (Kind.MAPPING, Kind.SEQUENCE):
+        return None if sample.kind is Kind.SEQUENCE and position is None else sample.entry()
+    return ANY if sample.kind in (None, Kind.UNKNOWN) else None
 
 
 def _at(parts: list[Annotation], position: int | None) -> Annotation | None:
@@ -171,34 +173,34 @@ def _entries(sequence: Annotation) -> list[Annotation]:
 
 def _may_convert(target: Target, sample: Annotation, depth: int = 0) -> bool:
     kind = sample.kind
-    if kind == "sequence" and depth < MAX_DEPTH:
+    if kind is Kind.SEQUENCE and depth < MAX_DEPTH:
         # A type that contains itself would branch without end.
         inner = [each for each in _entries(sample) if each.args != sample.args]
         return all(_may_convert(target, each, depth + 1) for each in inner)
-    if kind == "text":
+    if kind is Kind.TEXT:
         return target.dtype is not None and target.dtype.kind in "UST"
-    has_fields = kind in ("mapping", "record") or sample.form is Form.MODEL
+    has_fields = kind in (Kind.MAPPING, Kind.RECORD) or sample.form is Form.MODEL
     return not has_fields or sample.extends(tuple)
 
 
 def _may_hold(entry: Entry, sample: Annotation, depth: int = 0) -> bool:
     kind, cls = sample.kind, sample.origin
-    if kind is None or kind == "unknown" or entry.literals or is_typeddict(cls) or depth > 8:
+    if kind is None or kind is Kind.UNKNOWN or entry.literals or is_typeddict(cls) or depth > 8:
         return True
     if any(issubclass(cls, each) or issubclass(each, cls) for each in entry.classes):
         return True
     # A float may be an int, and a NumPy number becomes Python's.
-    if kind == "number" and any(kind_of_class(each) == "number" for each in entry.classes):
+    if kind is Kind.NUMBER and any(kind_of_class(each) is Kind.NUMBER for each in entry.classes):
         return True
     for option in entry.options:
         if isinstance(option, ArrayOption):
             fits = _may_convert(option.target, sample)
         elif isinstance(option, CollectionOption):
-            fits = (kind == "sequence" or issubclass(cls, option.cls)) and all(
+            fits = (kind is Kind.SEQUENCE or issubclass(cls, option.cls)) and all(
                 _may_hold(option.entry, each, depth + 1) for each in _entries(sample)
             )
         else:
-            fits = kind not in (*NUMERIC, "text")
+            fits = kind not in (*NUMERIC, Kind.TEXT)
         if fits:
             return True
     return False

@@ -27,7 +27,7 @@ from .._kernels.pad import Padder
 from .._kernels.pieces import Pieces
 from .._kernels.ragged import Joining
 from .._kernels.rows import Filling, fill_in_order
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._memory import Array, DType, empty
 from .._paddle import to_array, to_tensor
 from .fields import Field, Layouts, Measured, Splitting, axes_alike, layout_of
@@ -70,11 +70,11 @@ class Concatenated(Field):
             batch = batch.astype(np.asarray(self.padder.value).dtype)  # empty lists say nothing
         if self.shift_by:
             amounts = layout_of(self.shift_by.path, self.shift_by.path, layouts).starts
-            values = batch if kind_of(batch) == "array" else to_array(batch).copy()
+            values = batch if kind_of(batch) is Kind.ARRAY else to_array(batch).copy()
             if not values.size and self.target.dtype is None and values.dtype.kind == "f":
                 values = values.astype(np.int64)  # empty lists of indices
             shift(values, self.axis, offsets, amounts)
-            batch = values if kind_of(batch) == "array" else to_tensor(values)
+            batch = values if kind_of(batch) is Kind.ARRAY else to_tensor(values)
         filling = self._filling(offsets)
         if self.padder and not filling:
             batch = self._pad(self.padder, batch, offsets)
@@ -128,7 +128,7 @@ class Concatenated(Field):
     def _replace_firsts(self, first: Padder, batch: Any, offsets: list[int]) -> Any:
         starts = list(dict.fromkeys(offsets))[:-1]  # an empty sample has none
         if starts:
-            is_tensor = kind_of(batch) == "tensor"
+            is_tensor = kind_of(batch) is Kind.TENSOR
             value = first.tensor_fill(batch) if is_tensor else first.fill(batch.dtype)
             where = pack_column(starts, int)
             before = (slice(None),) * (self.axis % batch.ndim)
@@ -161,7 +161,7 @@ class Concatenated(Field):
                 f"the field has shape {tuple(value.shape)}, "
                 f"but its samples lie in {self.rows} rows of {filling.size}"
             )
-        value = value.detach() if kind_of(value) == "tensor" else value
+        value = value.detach() if kind_of(value) is Kind.TENSOR else value
         return [value[(row, *[slice(None)] * axis, part)] for row, part in filling.places()]
 
     def joints(self, splitting: Splitting) -> Joints:
@@ -192,7 +192,7 @@ class Counted(Field):
     path: Path  # of the counts
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
-        is_values = kind_of(self.counts) in ("array", "tensor", "sequence")
+        is_values = kind_of(self.counts) in (Kind.ARRAY, Kind.TENSOR, Kind.SEQUENCE)
         counts = values_of(self.counts if is_values else None)
         if counts.ndim != 1 or (
             counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)
@@ -201,7 +201,7 @@ class Counted(Field):
                 f"like= names {format_path(self.path)}, which is not declared as ragged, and holds "
                 "no count for each sample"
             )
-        if not (kind_of(value) == "sequence" or getattr(value, "ndim", False)):
+        if not (kind_of(value) is Kind.SEQUENCE or getattr(value, "ndim", False)):
             raise CollateTypeError(f"the field {describe(value)}, which has no rows to count")
         return _cut(value, 0, list(accumulate(counts.tolist(), initial=0)), is_padded=False)
 
@@ -213,7 +213,7 @@ def _cut(value: Any, axis: int, offsets: list[int], is_padded: bool) -> list[Any
         raise CollateValueError(
             f"the field has {size} elements, but its offsets or lengths say {offsets[-1]}"
         )
-    return _slices(value.detach() if kind_of(value) == "tensor" else value, axis, offsets)
+    return _slices(value.detach() if kind_of(value) is Kind.TENSOR else value, axis, offsets)
 
 
 def _slices(value: Any, axis: int, offsets: list[int]) -> list[Any]:

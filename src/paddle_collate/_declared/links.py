@@ -129,14 +129,21 @@ def _connect(field: Field, source: Field, source_path: Path, rule: Rule, shifts:
     if isinstance(field, Measured):
         field.source, field.measure = source_path, wanted[type(source)]
         field.counts = isinstance(rule, Lengths)
-        if isinstance(rule, (Mask, Lengths, Offsets)):
-            setattr(source, type(rule).__name__.lower(), field)
+        if isinstance(source, Padded) and isinstance(rule, Mask):
+            source.mask = field
+        elif isinstance(source, Concatenated) and isinstance(rule, Offsets):
+            source.offsets = field
+        elif isinstance(source, (Padded, Concatenated)) and field.counts:
+            source.lengths = field
     if isinstance(field, Masked) and isinstance(source, Padded):
         field.padded = source
     elif isinstance(field, Padded) and isinstance(source, Padded):
         field.like = source
     elif isinstance(field, Concatenated) and isinstance(source, Concatenated):
-        setattr(field, "shift_by" if shifts else "like", source)
+        if shifts:
+            field.shift_by = source
+        else:
+            field.like = source
 
 
 def _schedule(record: Record, needs: dict[Any, set[Any]]) -> None:
@@ -200,7 +207,9 @@ def _follow(field: Padded) -> None:
         field.relies_on = next((each for each in leaders if each.mask or each.lengths), leaders[0])
     cut = field.relies_on and field.relies_on.padder.truncate
     if field.relies_on and cut and own.truncate and own.truncate != cut:
-        raise _clash(field, field.relies_on, f"cut on the {own.truncate}", f"cut on the {cut}")
+        raise _clash(
+            field, field.relies_on, f"cut on the {own.truncate.value}", f"cut on the {cut.value}"
+        )
 
 
 def _take_axes(field: Padded, model: Padded) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import CollateError, CollateValueError, brief, place_under
 from .._kernels.operands import values_of
 from .._kernels.ragged import Joining, bounding_shape
-from .._kinds import NUMERIC, kind_of
+from .._kinds import NUMERIC, Kind, kind_of
 from .._paddle import to_tensor
 from .shapes import NamedSizes, Path, Pattern
 
@@ -56,7 +56,9 @@ class Outline:
             if (sizes := [size or 0 for size in shape]) != list(batch.shape):
                 filled = np.full(sizes, joining.fill, values_of(batch).dtype)
                 batch = (
-                    filled if kind_of(batch) == "array" else to_tensor(filled).astype(batch.dtype)
+                    filled
+                    if kind_of(batch) is Kind.ARRAY
+                    else to_tensor(filled).astype(batch.dtype)
                 )
         shape = self._unsqueezed(shape)
         for pattern in self.patterns:
@@ -114,7 +116,7 @@ class Outline:
         self, error: CollateError, samples: Sequence[Any], named: NamedSizes, joining: Joining
     ) -> CollateError:
         """A kernel blames the sample that differs from most. A declared shape knows better."""
-        if not all(kind_of(sample) in (*NUMERIC, "sequence") for sample in samples):
+        if not all(kind_of(sample) in (*NUMERIC, Kind.SEQUENCE) for sample in samples):
             return error
         for pattern in self.patterns:
             if (
@@ -224,6 +226,6 @@ def settle(named: NamedSizes) -> NamedSizes | None:
 def _is_hollow(sample: Any, joining: Joining) -> bool:
     """Whether it holds nothing, and so does not show its other axes: `[]`, or rows that are."""
     shape = bounding_shape(sample)
-    if shape == (0,) or kind_of(sample) != "sequence":
+    if shape == (0,) or kind_of(sample) is not Kind.SEQUENCE:
         return shape == (0,)
     return shape[-1] == 0 and set(range(len(shape))) <= set(joining.free)

@@ -21,7 +21,7 @@ from .._kernels.numbers import BOOL
 from .._kernels.operands import values_of
 from .._kernels.pad import Padder
 from .._kernels.ragged import bounding_shape
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._memory import Array, DType
 from .fields import Field, Layouts, Measured, Splitting, axes_alike, layout_of
 from .shapes import Path
@@ -284,7 +284,7 @@ class Masked(Measured):
                         "If that field is no such mask, give the Mask() another name.",
                         i,
                     )
-        values = values_of(batch) if kind_of(batch) == "tensor" else batch
+        values = values_of(batch) if kind_of(batch) is Kind.TENSOR else batch
         kept: Array = values != 0
         return kept
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import is_typeddict
@@ -20,7 +20,8 @@ from .._errors import (
     too_deep,
 )
 from .._kernels.casts import NUMBER_KINDS, to_bfloat16
-from .._kernels.pad import Padder, Size
+from .._kernels.pad import Padder, Side, Size
+from .._kinds import Kind
 from .annotations import ANY, Annotation, Form, unwrap
 from .arrays import is_array, target_of
 from .classes import fields_of
@@ -49,7 +50,7 @@ from .rules import (
 from .shapes import Path
 from .slots import Slot
 from .sources import slot_for
-from .targets import Target
+from .targets import ArrayType, Target
 
 # The collections and mappings that a batch's list or dict is an instance of.
 _LISTS = (list, collections.abc.Sequence, collections.abc.MutableSequence, PerSample)
@@ -116,15 +117,15 @@ class _Reader:
         if origin in self._types:
             return Custom(None, self._types, _held(annotation, rules, path))
         if form is Form.RECORD:
-            cls = None if is_typeddict(origin) else origin
-            return self._record("class" if cls else "dict", cls, fields_of(annotation), path)
+            cls = dict if is_typeddict(origin) else origin
+            return self._record(cls, fields_of(annotation), path)
         if form is Form.TUPLE and not (positions := annotation.positions()).run:
-            return self._record("tuple", None, dict(enumerate(positions.head)), path)
+            return self._record(tuple, dict(enumerate(positions.head)), path)
         if (form is Form.COLLECTION and origin is tuple) or origin in _DICTS:
             return self._each(annotation, path)
         if form is Form.NONE:
             return Custom(_only_none, {}, _held(annotation, rules, path))
-        if self._types and annotation.kind == "unknown":
+        if self._types and annotation.kind is Kind.UNKNOWN:
             return Custom(None, self._types, _held(annotation, rules, path))
         raise CollateTypeError(
             f"{annotation} is no type of a batch of values",
@@ -180,18 +181,12 @@ class _Reader:
         padder = _padder(rule.value, tuple(map(int, axes_of(rule))), sizes, target)
         padder.left = rule.side == "left"
         if rule.truncate:
-            padder.truncate = "left" if rule.truncate == "left" else "right"
+            padder.truncate = Side.LEFT if rule.truncate == "left" else Side.RIGHT
         if rule.like is not None:
             self._references.append(Reference(path, rule, rule.like))
         return cls(path, target, padder, has_axis=rule.axis is not None)
 
-    def _record(
-        self,
-        form: Literal["dict", "tuple", "class"],
-        cls: Any,
-        annotations: Mapping[Any, Annotation],
-        path: Path,
-    ) -> Record:
+    def _record(self, cls: Any, annotations: Mapping[Any, Annotation], path: Path) -> Record:
         slots: list[Slot] = []
         position = 0  # masks and the like are not in the samples, so they take none
         for name, annotation in annotations.items():
@@ -199,7 +194,7 @@ class _Reader:
                 given = Rules.among(self._take_override((*path, name)))
                 rules = Rules.among(annotation.metadata).overridden_by(given)
                 field = self._field(annotation, rules, (*path, name))
-                plain = Slot(name, field, position if form == "tuple" else name, position)
+                plain = Slot(name, field, position if cls is tuple else name, position)
                 plain.optional, plain.omissible = annotation.optional, annotation.required is False
                 slot = slot_for(plain, rules)
             except CollateError as error:
@@ -207,7 +202,7 @@ class _Reader:
                 raise
             slots.append(slot)
             position += field.reads_samples
-        record = self._records[path] = Record(form, cls, slots)
+        record = self._records[path] = Record(cls, slots)
         return record
 
     def _take_override(self, path: Path) -> tuple[Any, ...]:
@@ -226,7 +221,7 @@ class _Reader:
         for rule in (rule for p in below if len(p) == len(path) + 1 for rule in self._given(p)):
             for name in rule.fields if isinstance(rule, Computed) and not path else ():
                 names.setdefault(as_tuple(name)[0], ANY)
-        return Undeclared(self._record("dict", None, names, path), self._types, len(path))
+        return Undeclared(self._record(dict, names, path), self._types, len(path))
 
     def _given(self, path: Path) -> tuple[Any, ...]:
         return next(given for name, given in self._overrides.items() if as_tuple(name) == path)
@@ -243,7 +238,7 @@ class _Reader:
             )
         keys = EntryReader(path).entry(ANY if is_tuple else annotation.argument(0))
         slot = slot_for(Slot(..., field, ..., None), rules)
-        return Each("tuple" if is_tuple else "dict", field, keys, slot)
+        return Each(tuple if is_tuple else dict, field, keys, slot)
 
 
 def _held(annotation: Annotation, rules: Rules, path: Path) -> Held:
@@ -270,7 +265,7 @@ def _target(annotation: Annotation, rules: Rules, path: Path) -> Target:
 def _padder(
     value: object, axes: tuple[int, ...], sizes: tuple[Size, ...], target: Target
 ) -> Padder:
-    padder = Padder(value, axes, sizes, for_tensor=target.form == "tensor")
+    padder = Padder(value, axes, sizes, for_tensor=target.array_type is ArrayType.TENSOR)
     if target.dtype is not None and target.dtype.kind in NUMBER_KINDS:
         padder.fill(target.dtype)
     if target.bfloat16:

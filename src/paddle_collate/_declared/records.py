@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from operator import contains, countOf
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from .._errors import (
     place_under,
 )
 from .._kernels.gathered import Records, by_column
-from .._kinds import CONTAINERS, classes_of, kind_of
+from .._kinds import CONTAINERS, Kind, classes_of, kind_of
 from .entries import Entry
 from .fields import Added, Field, Layouts, Splitting
 from .padded import Masked
@@ -46,9 +46,8 @@ _ADDED = Added()
 
 @dataclass
 class Record(Field):
-    """A TypedDict, NamedTuple, dataclass or tuple."""
+    """A batch of the class `cls`: dict, tuple, a NamedTuple or a dataclass."""
 
-    form: Literal["dict", "tuple", "class"]
     cls: Any
     slots: list[Slot]
     # The slots again, so that each comes after those that it refers to.
@@ -56,9 +55,9 @@ class Record(Field):
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         values = self.collate_slots(samples, layouts)
-        if self.form == "dict":
+        if self.cls is dict:
             return values
-        return tuple(values.values()) if self.form == "tuple" else self.cls(**values)
+        return tuple(values.values()) if self.cls is tuple else self.cls(**values)
 
     def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
         plain = False
@@ -114,15 +113,15 @@ class Record(Field):
         columns = _split_parts(parts_of(value, kind), fields, splitting)
         if columns is None:
             return None
-        if self.form == "tuple":
+        if self.cls is tuple:
             return list(zip(*columns.values()))
-        if self.form == "class":  # it cannot do without its mask fields, so they hold None
+        if self.cls is not dict:  # it cannot do without its mask fields, so they hold None
             columns = dict.fromkeys(field_names(self.cls), repeat(None)) | columns
         rows = zip(*columns.values())
-        if self.form == "class" and is_tuple(self.cls):
+        if is_tuple(self.cls):
             return list(map(maker_of(self.cls), rows))
         samples = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
-        return samples if self.form == "dict" else [build_record(self.cls, s) for s in samples]
+        return samples if self.cls is dict else [build_record(self.cls, s) for s in samples]
 
 
 @dataclass
@@ -156,7 +155,7 @@ class Undeclared(Field):
         if not done.keys() <= fields.keys():
             by_position = list(fields | done) == list(range(len(fields | done)))
             kind = kind_of(samples[0])
-            if kind == "record" or (kind == "sequence" and not by_position):
+            if kind is Kind.RECORD or (kind is Kind.SEQUENCE and not by_position):
                 raise CollateTypeError(
                     f"{type(samples[0]).__name__} has no room for the fields that the rules add",
                     "Declare the batch's own class.",
@@ -172,12 +171,10 @@ class Undeclared(Field):
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         kind = kind_of(value)
-        if not self.ruled.slots and kind != "mapping":
+        if not self.ruled.slots and kind is not Kind.MAPPING:
             return Splitter(value).split(value, 0)
-        if kind == "record":
-            return dataclasses.replace(self.ruled, form="class", cls=value.__class__).split(
-                value, splitting
-            )
+        if kind is Kind.RECORD:
+            return dataclasses.replace(self.ruled, cls=value.__class__).split(value, splitting)
         rows = self.ruled.split(value, splitting)
         return rows if value.__class__ is dict else rows and [rebuild(value, kind, r) for r in rows]
 
@@ -186,19 +183,21 @@ class Undeclared(Field):
 class Each(Field):
     """`dict[K, X]` or `tuple[X, ...]`: whatever fields the samples have, each collated as X."""
 
-    form: Literal["dict", "tuple"]
+    cls: Any  # dict or tuple
     field: Field
     keys: Entry
     slot: Slot  # which stands for each of them
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
-        if (gathered := by_column(samples)).cls is (dict if self.form == "dict" else tuple):
+        if (gathered := by_column(samples)).cls is self.cls:
             by_name = Records(dict, gathered.columns, len(samples))
             values = self._record(gathered.columns).collate_slots(by_name, layouts)
         else:
             dicts = _same_containers(samples)
-            if kind_of(samples[0]) == ("sequence" if self.form == "dict" else "mapping"):
-                problem = f"{describe(samples[0])}, but the field is declared as a {self.form}"
+            if kind_of(samples[0]) is (Kind.SEQUENCE if self.cls is dict else Kind.MAPPING):
+                problem = (
+                    f"{describe(samples[0])}, but the field is declared as a {self.cls.__name__}"
+                )
                 raise CollateTypeError(problem, sample=0)
             keys = dicts[0]
             if any(sample.keys() != keys.keys() for sample in dicts):
@@ -206,7 +205,7 @@ class Each(Field):
                     raise unequal_keys(dicts)
                 keys = dict.fromkeys(chain.from_iterable(dicts))
             values = self._record(keys).collate_slots(dicts, layouts)
-        return self._with_true_keys(values) if self.form == "dict" else tuple(values.values())
+        return self._with_true_keys(values) if self.cls is dict else tuple(values.values())
 
     def _with_true_keys(self, values: dict[Any, Any]) -> dict[Any, Any]:
         given = list(values)
@@ -223,12 +222,12 @@ class Each(Field):
         return self._record(parts_of(value, kind_of(value))).split(value, splitting)
 
     def _record(self, parts: Iterable[Any]) -> Record:
-        return Record(self.form, None, [self.slot.reading(key) for key in parts])
+        return Record(self.cls, [self.slot.reading(key) for key in parts])
 
 
 def _require_records(samples: Sequence[Any]) -> None:
     for index, sample in enumerate(samples):
-        if kind_of(sample) not in CONTAINERS and kind_of(sample) != "unknown":
+        if kind_of(sample) not in CONTAINERS and kind_of(sample) is not Kind.UNKNOWN:
             advice = "Fields are read from mappings, objects, tuples and lists."
             if sample is None:
                 advice = "To drop samples that are None as a whole, pass skip_none=True."
@@ -239,7 +238,7 @@ def _same_containers(samples: Sequence[Any]) -> Sequence[dict[Any, Any]]:
     if classes_of(samples) == {dict}:
         return samples
     _require_records(samples)
-    if common_kind(samples) == "sequence" and len(set(map(len, samples))) > 1:
+    if common_kind(samples) is Kind.SEQUENCE and len(set(map(len, samples))) > 1:
         raise unequal_lengths(samples)
     return as_dicts(samples)
 
@@ -257,7 +256,7 @@ def _split_parts(
             if field is _ADDED and any(
                 path[: len(below.path)] == below.path for path in splitting.like
             ):
-                field = Record("dict", None, [])  # an added dict, of which like= names a part
+                field = Record(dict, [])  # an added dict, of which like= names a part
         if field.reads_samples:
             try:
                 columns[name] = None if part is None else field.split(part, below)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, overload
 
 import numpy as np
 from typing_extensions import Self
@@ -40,6 +40,9 @@ class Rule:
         if not holds:
             raise CollateValueError(f"{self!r} is wrong: {expectation}")
 
+    def _over(self, declared: Rule) -> Rule:
+        return self
+
     def _require_ints(
         self, name: str, least: int | None, count: int, optional: bool = False
     ) -> None:
@@ -59,12 +62,14 @@ class ArrayRule(Rule):
 
     _: KW_ONLY
     dtype: object = None
+    # The options that were passed. Only those override a declared rule's, whatever their values.
+    _passed: ClassVar[tuple[str, ...]] = ()
 
     if not TYPE_CHECKING:  # checkers read the arguments from __init__
 
         def __new__(cls, *arguments: object, **options: object) -> Self:
             rule = super().__new__(cls)
-            vars(rule)["_named"] = (*cls.__match_args__[: len(arguments)], *options)
+            object.__setattr__(rule, "_passed", (*cls.__match_args__[: len(arguments)], *options))
             return rule
 
     def __post_init__(self) -> None:
@@ -75,6 +80,11 @@ class ArrayRule(Rule):
             except TypeError:
                 raise CollateTypeError(f"{self!r} is wrong: that is no dtype") from None
         object.__setattr__(self, "dtype", dtype)  # a name, which pickles and compares plainly
+
+    def _over(self, declared: Rule) -> Rule:
+        if type(self) is not type(declared):
+            return self
+        return dataclasses.replace(declared, **{name: getattr(self, name) for name in self._passed})
 
 
 @dataclass(frozen=True, repr=False)
@@ -369,6 +379,6 @@ class Using(Rule):
 
 def overridden(declared: Rule | None, given: Rule | None) -> Rule | None:
     """`given` in place of `declared`; of the same class, it changes only the options it names."""
-    if not isinstance(given, ArrayRule) or declared is None or type(given) is not type(declared):
+    if given is None or declared is None:
         return given or declared
-    return dataclasses.replace(declared, **{n: getattr(given, n) for n in vars(given)["_named"]})
+    return given._over(declared)  # pyright: ignore[reportPrivateUsage]

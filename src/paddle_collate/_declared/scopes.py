@@ -19,7 +19,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._errors import CollateTypeError, brief, printable
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _LOCALS = ".<locals>."
@@ -73,7 +73,7 @@ class Names(dict[str, Any]):
             return member
         outer = next((each[name] for each in self._namespaces(name) if name in each), _NONE)
         # A field's default hides a constant, but not its own type, as in `date: date = None`.
-        if member is not _NONE and (outer is _NONE or kind_of(outer) != "unknown"):
+        if member is not _NONE and (outer is _NONE or kind_of(outer) is not Kind.UNKNOWN):
             return member
         if outer is _NONE:
             raise KeyError(name)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._errors import CollateError, CollateKeyError, brief, mixed_kinds, odd_and_usual
 from .._kernels.gathered import by_column
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .fields import Default, Field, Kept, Layouts, Result
 
 ABSENT: Any = object()
@@ -33,17 +33,21 @@ def position_of(key: Any) -> int | None:
 
 def _part(sample: Any, key: Any, position: int | None) -> Any:
     kind = kind_of(sample)
-    if kind == "mapping":
+    if kind is Kind.MAPPING:
         return sample[key] if key in sample else ABSENT  # noqa: SIM401 (proxies)
-    if kind == "unknown" and hasattr(sample.__class__, "keys") and hasattr(sample, "__getitem__"):
+    if (
+        kind is Kind.UNKNOWN
+        and hasattr(sample.__class__, "keys")
+        and hasattr(sample, "__getitem__")
+    ):
         if key in sample.keys():  # noqa: SIM118 (it need not have __contains__)
             return sample[key]
         if any(base.__module__.startswith("pandas") for base in sample.__class__.__mro__):
             return ABSENT  # a row's attributes, such as size and name, are not its columns
-    if kind != "sequence" and isinstance(key, str):
+    if kind is not Kind.SEQUENCE and isinstance(key, str):
         value = getattr(sample, key, ABSENT)
         return ABSENT if isinstance(value, _METHODS) else value  # such as a tuple's index
-    if position is None or kind == "text" or not issubclass(sample.__class__, Sequence):
+    if position is None or kind is Kind.TEXT or not issubclass(sample.__class__, Sequence):
         return ABSENT
     return sample[position] if -len(sample) <= position < len(sample) else ABSENT
 

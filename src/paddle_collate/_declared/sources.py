@@ -13,10 +13,10 @@ import numpy as np
 
 from .._errors import CollateError, CollateValueError, blame_source, blame_whole, brief
 from .._kernels.casts import cast
-from .._kernels.gathered import Dense, by_column
+from .._kernels.gathered import Dense, Format, by_column
 from .._kernels.ragged import bounding_shape
 from .._kernels.stack import ROWS, stack
-from .._kinds import classes_of, kind_of, kind_of_class
+from .._kinds import Kind, classes_of, kind_of, kind_of_class
 from .._memory import DType
 from .fields import Stacked
 from .joined import Concatenated
@@ -31,7 +31,7 @@ def slot_for(plain: Slot, rules: Rules) -> Slot:
     field = plain.field
     target = field.target if isinstance(field, (Stacked, Padded, Concatenated)) else None
     dtype = target.dtype if target else None
-    if rules.fill and target and kind_of(rules.fill.value) in ("number", "text"):
+    if rules.fill and target and kind_of(rules.fill.value) in (Kind.NUMBER, Kind.TEXT):
         try:
             stack([rules.fill.value], dtype)
         except CollateError as error:
@@ -113,20 +113,21 @@ class StackingSlot(Slot):
         if whole := self._whole(columns):
             return whole
         rows = list(zip(*columns))
-        if all(kind_of_class(cls) == "number" for column in columns for cls in classes_of(column)):
+        if all(
+            kind_of_class(cls) is Kind.NUMBER for column in columns for cls in classes_of(column)
+        ):
             return list(map(list, rows))
         return [self._sample(row, position) for position, row in enumerate(rows)]
 
     def _whole(self, columns: list[Sequence[Any]]) -> Dense | None:
         """A table's columns, without a step for each sample."""
         arrays = [by_column(column).stacked(self.dtype) for column in columns]
-        forms = {by_column(column).form for column in columns}
+        formats = {by_column(column).format for column in columns}
         if classes_of(arrays) == {np.ndarray}:
             with contextlib.suppress(CollateError):  # by sample, it names the right one
                 values = np.ascontiguousarray(np.moveaxis(stack(arrays), 0, -1))
-                return Dense(
-                    values, "python" if forms == {"python"} and self.dtype is None else "numpy"
-                )
+                is_python = formats == {Format.PYTHON} and self.dtype is None
+                return Dense(values, Format.PYTHON if is_python else Format.NUMPY)
         return None
 
     def _sample(self, row: tuple[Any, ...], position: int) -> Any:
@@ -157,7 +158,7 @@ class StackingSlot(Slot):
         """Lists stay lists, so that they may be ragged and their floats remain Python's."""
         if classes_of(values).issubset(ROWS) and len(set(map(len, values))) == 1 and values[0]:
             return list(map(self._stacked, zip(*values)))
-        if all(kind_of(value) == "number" for value in values):
+        if all(kind_of(value) is Kind.NUMBER for value in values):
             return list(values)
         batch = stack(values, self.dtype)
         if batch.ndim == 1:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._compat.paddle import paddle
 from .._errors import CollateError, CollateTypeError, blame_whole
 from .._kernels.casts import NUMBER_KINDS, cast, refuse_rounded_ints, to_bfloat16
-from .._kernels.gathered import by_column
+from .._kernels.gathered import Format, by_column
 from .._kernels.operands import values_of
 from .._kernels.ragged import Joining, bounding_shape
 from .._kernels.stack import stack
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._memory import DType
 from .._paddle import dtype_name, is_sparse, sparse_error, tensor_dtype, to_array, to_tensor
 from .outlines import ALONE, Outline
@@ -33,9 +34,18 @@ class Family(NamedTuple):
     dtypes: tuple[str, ...]
 
 
+class ArrayType(Enum):
+    TENSOR = auto()
+    NDARRAY = auto()
+    MASKED = auto()
+    ANY = auto()  # a Tensor if any sample is one, and otherwise an ndarray
+
+
 @dataclass(frozen=True)
 class Target:
-    form: Literal["tensor", "array", "masked", "any"]
+    """What an array field is declared as. `finish` makes a value that, or raises."""
+
+    array_type: ArrayType
     dtype: DType | None = None
     bfloat16: bool = False
     scalars: tuple[type, ...] = ()  # if given, the dtype is made one of these
@@ -56,35 +66,40 @@ class Target:
             batch = outline.shaped(batch, samples, named, joining)
         if self.family:
             batch = self._of_family(self.family, batch, samples)
-        is_array = batch.__class__ is np.ndarray or kind_of(batch) == "array"
-        if is_array and self.form == "array" and not self.scalars:
+        is_array = batch.__class__ is np.ndarray or kind_of(batch) is Kind.ARRAY
+        if is_array and self.array_type is ArrayType.NDARRAY and not self.scalars:
             return batch
         if self.bfloat16:
             return _as_bfloat16(batch, samples)
-        if self.form == "tensor":
+        if self.array_type is ArrayType.TENSOR:
             return to_tensor(batch) if is_array else batch
-        if self.form == "any":
+        if self.array_type is ArrayType.ANY:
             return batch
         if not is_array:
             batch = np.require(to_array(batch), requirements=["C", "W"])
             batch = batch if self.dtype is None else cast(batch, self.dtype)
         if self.scalars and not issubclass(batch.dtype.type, self.scalars):
             batch = _cast_whole(batch, self._widened(batch.dtype), samples)
-        return np.ma.MaskedArray[Any, Any](batch) if self.form == "masked" else batch
+        return np.ma.MaskedArray[Any, Any](batch) if self.array_type is ArrayType.MASKED else batch
 
     def convert(self, value: Any, named: NamedSizes) -> Any:
         """Takes one value that no kernel made, of any dtype."""
         kind, batch = kind_of(value), None
-        if kind == "tensor" and is_sparse(value):
+        if kind is Kind.TENSOR and is_sparse(value):
             same = self.dtype is None or self.dtype.name == dtype_name(value.dtype)
-            if self.form != "tensor" or self.bfloat16 or self.outline.new_axes or not same:
+            if (
+                self.array_type is not ArrayType.TENSOR
+                or self.bfloat16
+                or self.outline.new_axes
+                or not same
+            ):
                 raise sparse_error(0)
-        if kind == "tensor" and self.form == "tensor":
+        if kind is Kind.TENSOR and self.array_type is ArrayType.TENSOR:
             if self.dtype is None or self.dtype.name == dtype_name(value.dtype):
                 batch = value
-        elif kind == "array" and (self.dtype is None or self.dtype == value.dtype):
+        elif kind is Kind.ARRAY and (self.dtype is None or self.dtype == value.dtype):
             # A Tensor in the sample's own memory would let training code write to the dataset.
-            batch = to_tensor(value.copy()) if self.form == "tensor" else value
+            batch = to_tensor(value.copy()) if self.array_type is ArrayType.TENSOR else value
         if batch is None:
             batch = stack([value], self.dtype)[0, ...]
         return self.finish(batch, [value], named, ALONE)
@@ -106,7 +121,7 @@ class Target:
         name = self._final_dtype(batch)
         if name == "float64" or name not in family.dtypes:
             hollow = bool(samples) and all(0 in bounding_shape(sample) for sample in samples)
-            is_open = (hollow or name == "float64") and kind_of(batch) == "array"
+            is_open = (hollow or name == "float64") and kind_of(batch) is Kind.ARRAY
             if is_open and samples and not _has_own_dtype(samples):
                 choices = (self._default_float(), *(("int64", "uint8") if hollow else ()))
                 name = next((each for each in choices if each in family.dtypes), name)
@@ -121,15 +136,21 @@ class Target:
         return batch
 
     def _final_dtype(self, batch: Any) -> str:
-        if kind_of(batch) == "tensor":
+        if kind_of(batch) is Kind.TENSOR:
             name = str(dtype_name(batch.dtype))
-            return "float32" if name == "bfloat16" and self.form != "tensor" else name
-        dtype: DType | None = tensor_dtype(batch.dtype) if self.form == "tensor" else None
+            return (
+                "float32"
+                if name == "bfloat16" and self.array_type is not ArrayType.TENSOR
+                else name
+            )
+        dtype: DType | None = (
+            tensor_dtype(batch.dtype) if self.array_type is ArrayType.TENSOR else None
+        )
         return _NAMES.get(dtype or batch.dtype) or str(batch.dtype.name)
 
     def _default_float(self) -> str:
         name = str(paddle().get_default_dtype()) if "paddle" in sys.modules else "float32"
-        return "float32" if name == "bfloat16" and self.form != "tensor" else name
+        return "float32" if name == "bfloat16" and self.array_type is not ArrayType.TENSOR else name
 
 
 # Asking a dtype for its name takes microseconds.
@@ -143,8 +164,8 @@ def _dtype_of(scalar: Any) -> DType:
 
 def _has_own_dtype(samples: Sequence[Any]) -> bool:
     """Whether a sample is made of NumPy's or Paddle's float64, and not of Python's numbers."""
-    if form := by_column(samples).form:
-        return form != "python"
+    if format := by_column(samples).format:
+        return format is not Format.PYTHON
     for sample in samples:
         while sample.__class__ in (list, tuple) and sample:
             sample = sample[0]

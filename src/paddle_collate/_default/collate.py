@@ -26,7 +26,7 @@ from .._errors import (
 from .._kernels.gathered import Gatherable, Gathered, all_of, by_column
 from .._kernels.numbers import PACKED, pack_column, pack_table
 from .._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
-from .._kinds import NUMERIC, classes_of, kind_of, kind_of_class
+from .._kinds import NUMERIC, Kind, classes_of, kind_of, kind_of_class
 
 TypeRules = Mapping[type, Callable[[list[Any]], Any]]
 
@@ -37,7 +37,7 @@ _WIDE = 8
 def as_samples(batch: Any) -> Sequence[Any]:
     if isinstance(batch, Gathered):
         return batch
-    if kind_of(batch) in ("text", "mapping") or not hasattr(batch, "__iter__"):
+    if kind_of(batch) in (Kind.TEXT, Kind.MAPPING) or not hasattr(batch, "__iter__"):
         raise CollateTypeError(f"the batch {describe(batch)}", "Pass a list of samples.")
     samples = all_of(batch) if isinstance(batch, Gatherable) else list(batch)
     if not samples:
@@ -71,21 +71,21 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
         if cls is str:
             return list(samples)
         own = kind_of_class(cls)
-        if own == "tensor":
+        if own is Kind.TENSOR:
             return stack_tensors(samples)
-        if own == "number":
+        if own is Kind.NUMBER:
             return stack(samples)
-        if own == "record" and is_tuple(cls):
+        if own is Kind.RECORD and is_tuple(cls):
             return cls._make(_collate_sequences(samples, None, depth, cls._fields))
 
     kind = common_kind(samples)
-    if kind == "numeric":
+    if kind is Kind.NUMBER:
         return stack(samples)
-    if kind == "text":
+    if kind is Kind.TEXT:
         return list(samples)
-    if kind == "none":
+    if kind is Kind.NONE:
         return None
-    if kind == "sequence":
+    if kind is Kind.SEQUENCE:
         return _collate_sequences([list(sample) for sample in samples], types, depth)
     return like_samples(samples, collate_dicts(as_dicts(samples), types, depth))
 
@@ -114,23 +114,23 @@ def rule_for(samples: Sequence[Any], types: TypeRules) -> Callable[[list[Any]], 
 
 
 def common_kind(samples: Sequence[Any]) -> Hashable:
-    """What all samples are: a kind, "numeric" for any numeric kind, or a record's class."""
+    """What all samples are: a kind, or a record's class. Arrays and Tensors count as numbers."""
     groups: dict[type, Hashable] = {}
     for cls in classes_of(samples):
         kind = kind_of_class(cls)
-        group: Any = cls if kind == "record" else kind
-        groups[cls] = "numeric" if kind in NUMERIC else group
+        group: Any = cls if kind is Kind.RECORD else kind
+        groups[cls] = Kind.NUMBER if kind in NUMERIC else group
     kinds = set(groups.values())
-    if kinds == {"text", "none"}:
-        return "text"
-    if kinds == {"unknown"}:
+    if kinds == {Kind.TEXT, Kind.NONE}:
+        return Kind.TEXT
+    if kinds == {Kind.UNKNOWN}:
         raise CollateTypeError(
             f"{describe(samples[0])}, which has no default rule",
             "Declare the field as a list in a Collator, or give the class a function with types=.",
             0,
         )
     if len(kinds) > 1:
-        if "text" in kinds:  # None may stand among text, so it is not the one to blame
+        if Kind.TEXT in kinds:  # None may stand among text, so it is not the one to blame
             present = [i for i, sample in enumerate(samples) if sample is not None]
             values = [samples[i] for i in present]
             error = mixed_kinds(values, [groups[value.__class__] for value in values])
@@ -142,7 +142,7 @@ def common_kind(samples: Sequence[Any]) -> Hashable:
 
 def as_dicts(samples: Sequence[Any]) -> list[dict[Any, Any]]:
     kind = kind_of(samples[0])
-    if kind == "record" and hasattr(samples[0], "__dict__"):
+    if kind is Kind.RECORD and hasattr(samples[0], "__dict__"):
         # Mostly, an instance's attributes are just its fields.
         attributes: list[Any] = [sample.__dict__ for sample in samples]
         names = list(field_names(samples[0].__class__))
@@ -154,7 +154,7 @@ def as_dicts(samples: Sequence[Any]) -> list[dict[Any, Any]]:
 def like_samples(samples: Sequence[Any], fields: dict[Any, Any]) -> Any:
     """`fields` in the samples' container. Mappings of several classes give a plain dict."""
     kind = kind_of(samples[0])
-    if kind == "mapping" and len(classes_of(samples)) > 1:
+    if kind is Kind.MAPPING and len(classes_of(samples)) > 1:
         return fields
     return rebuild(samples[0], kind, fields)
 

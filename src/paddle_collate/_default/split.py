@@ -13,16 +13,16 @@ import numpy as np
 from .._containers import Fields, PerSample, map_leaves, parts_of, rebuild
 from .._errors import MAX_DEPTH, CollateError, CollateValueError, format_path, place_under, too_deep
 from .._kernels.casts import NUMBER_KINDS
-from .._kinds import CONTAINERS, classes_of, kind_of, kind_of_class
+from .._kinds import ARRAYS, CONTAINERS, Kind, classes_of, kind_of, kind_of_class
 from .._paddle import is_sparse, sparse_error, to_array
 
 _MARK_IT = "If a list holds one entry per sample, wrap it in PerSample()."
-_SCALARS = frozenset({"text", "number", "none", "unknown"})
+_SCALARS = frozenset({Kind.TEXT, Kind.NUMBER, Kind.NONE, Kind.UNKNOWN})
 
 
 def rows_of(batch: Any, detach: bool) -> list[Any]:
     """An array's or a Tensor's entries along its first axis."""
-    if kind_of(batch) == "tensor":
+    if kind_of(batch) is Kind.TENSOR:
         if is_sparse(batch):
             raise sparse_error(None)
         if not detach:
@@ -40,7 +40,7 @@ def rows_of(batch: Any, detach: bool) -> list[Any]:
 
 
 def _detached(leaf: Any) -> Any:
-    if kind_of(leaf) == "tensor":
+    if kind_of(leaf) is Kind.TENSOR:
         return leaf.detach() if leaf.ndim else to_array(leaf).item()
     is_number = not leaf.ndim and leaf.dtype.kind in NUMBER_KINDS
     return leaf.tolist() if is_number else leaf  # unlike item(), it respects a mask
@@ -74,13 +74,13 @@ class Splitter:
     def split(self, value: Any, depth: int) -> list[Any] | None:
         """One entry per sample, or None if `value` has no batch axis."""
         kind = kind_of(value)
-        if kind == "tensor" or kind == "array":
+        if kind in ARRAYS:
             return rows_of(value, self._detach) if value.ndim else None
         if kind not in CONTAINERS:
             return None
         if depth >= MAX_DEPTH:
             raise too_deep()
-        if kind == "sequence":
+        if kind is Kind.SEQUENCE:
             if _holds_scalars(value):
                 return list(value)
             if self._holds_samples(value, depth):
@@ -96,7 +96,7 @@ class Splitter:
         rows = self._zip(parts, columns)
         if rows is None:
             return None
-        if kind == "sequence":
+        if kind is Kind.SEQUENCE:
             return list(map(list, rows))
         samples = list(map(dict, map(zip, repeat(tuple(parts)), rows)))
         return samples if value.__class__ is dict else [rebuild(value, kind, s) for s in samples]
@@ -153,7 +153,7 @@ def _refuse_short_arrays(parts: dict[Any, Any], columns: list[Any], longest: int
 def _array_in(value: Any) -> tuple[Any, ...] | None:
     """The path to an array or Tensor that is split by rows, if `value` holds one."""
     kind = kind_of(value)
-    if kind == "array" or kind == "tensor":
+    if kind in ARRAYS:
         return () if value.ndim else None
     if kind in CONTAINERS and not issubclass(value.__class__, PerSample):
         for key, part in parts_of(value, kind).items():
@@ -165,9 +165,9 @@ def _array_in(value: Any) -> tuple[Any, ...] | None:
 def mark_fields(value: Any) -> Any:
     """What the default rules made, with each list that runs over fields of the class `Fields`."""
     kind = kind_of(value)
-    if kind not in CONTAINERS or (kind == "sequence" and _holds_scalars(value)):
+    if kind not in CONTAINERS or (kind is Kind.SEQUENCE and _holds_scalars(value)):
         return value
-    if kind == "sequence":
+    if kind is Kind.SEQUENCE:
         return Fields(map(mark_fields, value)) if value.__class__ is list else value
     parts = parts_of(value, kind)
     marked = {key: mark_fields(part) for key, part in parts.items()}
@@ -180,14 +180,16 @@ def mark_fields(value: Any) -> Any:
 
 def _holds_scalars(entries: Any) -> bool:
     kinds = set(map(kind_of_class, classes_of(entries)))
-    return kinds <= _SCALARS and not kinds <= {"none"}
+    return kinds <= _SCALARS and not kinds <= {Kind.NONE}
 
 
 def _parts(container: Any, depth: int) -> Iterable[Any]:
     if depth >= MAX_DEPTH:
         raise too_deep()
     kind = kind_of(container)
-    parts: Iterable[Any] = container if kind == "sequence" else parts_of(container, kind).values()
+    parts: Iterable[Any] = (
+        container if kind is Kind.SEQUENCE else parts_of(container, kind).values()
+    )
     return parts
 
 
@@ -201,9 +203,9 @@ def _is_hollow(value: Any, depth: int) -> bool:
 def _own_length(value: Any) -> int | None:
     """The length of a value that is beyond doubt one field."""
     kind = kind_of(value)
-    if kind == "tensor" or kind == "array":
+    if kind in ARRAYS:
         return int(value.shape[0]) if value.ndim else None
-    if kind == "sequence" and (issubclass(value.__class__, PerSample) or _holds_scalars(value)):
+    if kind is Kind.SEQUENCE and (issubclass(value.__class__, PerSample) or _holds_scalars(value)):
         return len(value)
     return None
 
@@ -215,7 +217,7 @@ def _length(value: Any, depth: int) -> int | None:
         return length
     found = (_length(part, depth + 1) for part in _parts(value, depth))
     lengths = {length for length in found if length is not None}
-    ragged = len(lengths) > 1 and kind_of(value) == "sequence"
+    ragged = len(lengths) > 1 and kind_of(value) is Kind.SEQUENCE
     return len(value) if ragged else max(lengths, default=None)
 
 
@@ -238,7 +240,7 @@ def _lengths(values: Iterable[Any], lists: dict[int, Any], depth: int) -> set[in
     for value in values:
         if (length := _own_length(value)) is not None:
             lengths.add(length)
-        elif kind_of(value) == "sequence":
+        elif kind_of(value) is Kind.SEQUENCE:
             lists[id(value)] = value
         elif kind_of(value) in CONTAINERS:
             lengths |= _lengths(_parts(value, depth), lists, depth + 1)

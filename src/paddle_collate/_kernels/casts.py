@@ -17,7 +17,7 @@ from .._errors import (
     odd_and_usual,
     renumber,
 )
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._memory import LARGE, Array, DType
 from .._paddle import to_array, to_tensor
 
@@ -28,7 +28,7 @@ _OPEN = ("U0", "S0", "M8", "m8")
 def _family(dtype: DType) -> Hashable:
     """Dtypes of one family hold the same sort of thing; NumPy would also mix numbers and text."""
     if dtype.kind in NUMBER_KINDS:
-        return "number"
+        return Kind.NUMBER
     return dtype if dtype.kind == "V" else dtype.kind
 
 
@@ -134,10 +134,12 @@ def refuse_rounded_ints(samples: Sequence[Any], before: Array, after: Array, nam
 
 def _integers(value: Any) -> Iterator[Array]:
     kind = kind_of(value)
-    if kind == "sequence" or kind == "record":
+    if kind is Kind.SEQUENCE or kind is Kind.RECORD:
         for entry in () if classes_of(value) == {float} else value:
             yield from _integers(entry)
-    elif (values := to_array(value) if kind == "tensor" else np.asarray(value)).dtype.kind in "iu":
+    elif (
+        values := to_array(value) if kind is Kind.TENSOR else np.asarray(value)
+    ).dtype.kind in "iu":
         yield values.reshape(-1)
 
 

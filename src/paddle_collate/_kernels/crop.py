@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import CollateValueError
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._memory import Array, DType
 from .extents import Extent, real_parts
 from .operands import values_of
@@ -77,7 +77,7 @@ class Cropper:
                 )
         if batch.__class__ is np.ndarray and self.axes == [0] and not self.left:
             return [batch[i, :length] for i, length in enumerate(lengths[0])]
-        if kind_of(batch) == "tensor":
+        if kind_of(batch) is Kind.TENSOR:
             batch = batch.detach().unbind()
         return list(map(getitem, batch, real_parts(Extent(self.axes, sizes, lengths, self.left))))
 

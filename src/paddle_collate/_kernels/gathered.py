@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from itertools import accumulate, pairwise, repeat
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,15 @@ from .._paddle import to_tensor
 from .casts import NUMBER_KINDS, cast
 from .numbers import BOOL, FLOAT64, INT64
 
-# What a sample is: NumPy's values, Python's numbers or lists of them, or a Tensor.
-Form: TypeAlias = Literal["numpy", "python", "tensor"]
+
+class Format(Enum):
+    """What a column of numbers gives as a sample."""
+
+    NUMPY = auto()  # NumPy's scalars and arrays
+    PYTHON = auto()  # Python's numbers, and lists of them
+    TENSOR = auto()
+
+
 _OF_PYTHON = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64}
 _NO_WIDER_THAN: dict[type, str] = {bool: "biuf", int: "iuf", float: "f"}
 
@@ -38,7 +46,7 @@ class Gathered(_Samples):
     """The base class knows no short way. `by_column` gives one for samples that are in a list."""
 
     is_complete = False  # whether it is known that no sample is None
-    form: Form | None = None  # if the samples are numbers, or rows of them
+    format: Format | None = None  # if the samples are numbers, or rows of them
     cls: Any = None  # if the samples are records
     columns: Mapping[Any, Sequence[Any]] = {}  # their fields
     _samples: list[Any] | None = None
@@ -127,7 +135,7 @@ class _Numbers(Gathered):
 
     def by_default(self) -> Any:
         batch = self.stacked(None)
-        if batch is None or self.form != "python" or batch.ndim == 1:
+        if batch is None or self.format is not Format.PYTHON or batch.ndim == 1:
             return batch
         return _as_lists(np.moveaxis(batch, 0, -1).copy())  # lists are collated by position
 
@@ -136,12 +144,14 @@ class _Numbers(Gathered):
         values = self._values
         if values.__class__ is not np.ndarray or not values.size:
             return None
-        natural: DType = _OF_PYTHON[values.dtype.kind] if self.form == "python" else values.dtype
+        natural: DType = (
+            _OF_PYTHON[values.dtype.kind] if self.format is Format.PYTHON else values.dtype
+        )
         dtype = natural if dtype is None else dtype
         if dtype == values.dtype:
             own: Array = self._unshared()
             return own
-        if self.form == "tensor" or dtype.kind not in NUMBER_KINDS:
+        if self.format is Format.TENSOR or dtype.kind not in NUMBER_KINDS:
             return None
         if values.itemsize < 8 and dtype == _OF_PYTHON.get(values.dtype.kind):
             return values.astype(dtype)
@@ -163,8 +173,8 @@ def _as_lists(array: Array) -> list[Any]:
 class Dense(_Numbers):
     """Samples of one shape, along the first axis of `values`."""
 
-    def __init__(self, values: Any, form: Form) -> None:
-        self._array, self.form = values, form
+    def __init__(self, values: Any, format: Format) -> None:
+        self._array, self.format = values, format
 
     @property
     def _values(self) -> Any:
@@ -174,14 +184,14 @@ class Dense(_Numbers):
         return int(self._array.shape[0])
 
     def lengths(self) -> list[int] | None:
-        has_rows = self.form != "tensor" and self._array.ndim > 1
+        has_rows = self.format is not Format.TENSOR and self._array.ndim > 1
         return [self._array.shape[1]] * len(self) if has_rows else None
 
     def stacked(self, dtype: DType | None) -> Any:
         if self._array.__class__ is not np.ndarray:
             return self._array.clone() if dtype is None else None
         values = self._in(dtype)
-        return to_tensor(values) if values is not None and self.form == "tensor" else values
+        return to_tensor(values) if values is not None and self.format is Format.TENSOR else values
 
     def joined(self, dtype: DType | None) -> Array | None:
         values = self._in(dtype) if self.lengths() else None
@@ -192,23 +202,27 @@ class Dense(_Numbers):
         if kinds is None or self._array.ndim > 1 or (values := self._in(dtype)) is None:
             return None
         stand_in = np.array([fill])
-        widens = self.form == "python" and dtype is None and values.dtype.kind not in kinds
+        widens = self.format is Format.PYTHON and dtype is None and values.dtype.kind not in kinds
         if widens or stand_in.dtype.hasobject:
             return None
         try:
-            if self.form == "numpy":  # among NumPy's numbers, the fill takes their dtype first
+            if (
+                self.format is Format.NUMPY
+            ):  # among NumPy's numbers, the fill takes their dtype first
                 stand_in = cast(stand_in, self._array.dtype)
             out = cast(stand_in, values.dtype).repeat(len(present))
         except CollateError:
             return None
         out[present] = values
-        return Dense(out, "python" if self.form == "python" and dtype is None else "numpy")
+        return Dense(
+            out, Format.PYTHON if self.format is Format.PYTHON and dtype is None else Format.NUMPY
+        )
 
     def _make_samples(self) -> list[Any]:
         values = self._unshared()
-        if self.form == "python":
+        if self.format is Format.PYTHON:
             return list(values.tolist())
-        if self.form == "numpy":
+        if self.format is Format.NUMPY:
             return list(values)
         return list(
             (to_tensor(values, cpu()) if values.__class__ is np.ndarray else values).unbind()
@@ -226,12 +240,12 @@ class Ragged(_Numbers):
     def __init__(
         self,
         lengths: list[int],
-        form: Form,
+        format: Format,
         join: Callable[[], Array],
         wide: Callable[[], WideRows] | None = None,
     ) -> None:
         self._lengths, self._join, self._wide = lengths, join, wide
-        self.form = form
+        self.format = format
         self._array: Array | None = None
 
     @property
@@ -259,18 +273,18 @@ class Ragged(_Numbers):
             return None
         rows = self._wide()
         own = rows.views[0].dtype
-        natural = _OF_PYTHON[own.kind] if self.form == "python" else own
+        natural = _OF_PYTHON[own.kind] if self.format is Format.PYTHON else own
         return rows if own == (natural if dtype is None else dtype) else None
 
     def spread(self, present: NDArray[np.bool_], fill: Any, dtype: DType | None) -> Gathered | None:
-        if fill.__class__ is not list or fill or self._values.ndim > 1 or not self.form:
+        if fill.__class__ is not list or fill or self._values.ndim > 1 or not self.format:
             return None
         lengths = np.zeros(len(present), np.int64)
         lengths[present] = self._lengths
-        return Ragged(lengths.tolist(), self.form, self._unshared)
+        return Ragged(lengths.tolist(), self.format, self._unshared)
 
     def _make_samples(self) -> list[Any]:
-        values = self._values.tolist() if self.form == "python" else self._unshared()
+        values = self._values.tolist() if self.format is Format.PYTHON else self._unshared()
         return [values[start:end] for start, end in pairwise(accumulate(self._lengths, initial=0))]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._devices import Tensor
 from .._errors import CollateError
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._memory import Array, DType
 from .._paddle import TENSOR_DTYPES, dtype_name, needs_paddle_ops, to_array, to_tensor
 from .casts import changed_value, real_if_needed, settle_dtype
@@ -32,13 +32,15 @@ def join(
     """Join arrays and Tensors whose shapes are known to fit. Any Tensor makes the result one."""
     if classes_of(operands) == {np.ndarray}:
         return _join_arrays(operands, declared, join_arrays, empty_votes)
-    tensors = [operand for operand in operands if kind_of(operand) == "tensor"]
+    tensors = [operand for operand in operands if kind_of(operand) is Kind.TENSOR]
     if any(map(needs_paddle_ops, tensors)):
         return join_tensors(_as_tensors(operands, tensors, declared, empty_votes))
     batch = _join_arrays(list(map(values_of, operands)), declared, join_arrays, empty_votes)
     if any(map(np.ma.isMaskedArray, operands)):
         first = next(filter(np.ma.isMaskedArray, operands))
-        masks = [np.ma.getmaskarray(o if kind_of(o) == "array" else values_of(o)) for o in operands]
+        masks = [
+            np.ma.getmaskarray(o if kind_of(o) is Kind.ARRAY else values_of(o)) for o in operands
+        ]
         mask = join_arrays(masks, np.ma.make_mask_descr(batch.dtype), True)
         same_dtype = first is not np.ma.masked and first.dtype == batch.dtype
         batch = np.ma.MaskedArray(batch, mask, fill_value=first.fill_value if same_dtype else None)
@@ -49,7 +51,7 @@ def join(
 
 
 def values_of(operand: Any) -> Array:
-    return to_array(operand) if kind_of(operand) == "tensor" else np.asarray(operand)
+    return to_array(operand) if kind_of(operand) is Kind.TENSOR else np.asarray(operand)
 
 
 def _join_arrays(
@@ -73,7 +75,7 @@ def _as_tensors(
 ) -> list[Tensor]:
     """Every operand as a Tensor of one dtype, still in its graph."""
     names = {dtype_name(tensor.dtype) for tensor in tensors}
-    others = [o for o in operands if kind_of(o) != "tensor" and (o.size or empty_votes)]
+    others = [o for o in operands if kind_of(o) is not Kind.TENSOR and (o.size or empty_votes)]
     if len(names) == 1 and not others and (declared is None or declared.name in names):
         name = names.pop()
     else:
@@ -83,7 +85,7 @@ def _as_tensors(
         name = dtype_name(to_tensor(checked).dtype)
     result: list[Tensor] = []
     for sample, operand in enumerate(operands):
-        if kind_of(operand) != "tensor":
+        if kind_of(operand) is not Kind.TENSOR:
             try:
                 operand = to_tensor(operand.copy(), tensors[0].place)
             except CollateError as error:

@@ -7,9 +7,10 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from itertools import accumulate, chain, pairwise
 from operator import countOf
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from .._errors import (
     describe,
     renumber,
 )
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._memory import LARGE, Array, DType, empty, join_bytes, may_allocate
 from .._paddle import dtype_name, is_bfloat16, tensor_dtype, to_tensor
 from .casts import NUMBER_KINDS, cast, promote, settle_dtype, to_bfloat16
@@ -38,6 +39,11 @@ from .stack import ROWS
 _KEPT_GAPS = 256
 # The least size of each padded axis in this batch, if other fields have a say in it.
 Floors = Sequence[int] | None
+
+
+class Side(Enum):
+    LEFT = "left"
+    RIGHT = "right"
 
 
 @dataclass(eq=False)
@@ -55,7 +61,7 @@ class Padder:
     axes: tuple[int, ...]
     sizes: tuple[Size, ...]
     left: bool = False
-    truncate: Literal["left", "right"] | None = None
+    truncate: Side | None = None  # where a longer sample is cut
     for_tensor: bool = False
     depth: int = 0  # how many lists lie between the user's sample and what this pads
     _fills: dict[DType, Array] = field(default_factory=dict[DType, Array])
@@ -148,7 +154,7 @@ class Padder:
 
     def _kept(self, size: int) -> slice:
         """The part of a longer sample that stays."""
-        return slice(-size, None) if self.truncate == "left" and size else slice(size)
+        return slice(-size, None) if self.truncate is Side.LEFT and size else slice(size)
 
     def _fit(self, rows: Sequence[Any], nth: int, floors: Floors) -> tuple[Any, list[int], int]:
         lengths = list(map(len, rows))
@@ -204,7 +210,7 @@ class Padder:
         if cut:
             # Each row is a part that stays and a part that is cut, or the other way round.
             parts = [(kept, n - kept) for n, kept in zip(uncut, lengths)]
-            order = slice(None, None, -1 if self.truncate == "left" else 1)
+            order = slice(None, None, -1 if self.truncate is Side.LEFT else 1)
             stays = np.tile([True, False][order], len(parts))
             values = values[stays.repeat(np.array(parts)[:, order].ravel())]
         out[row_masks(lengths, size, self.left)] = values
@@ -287,7 +293,7 @@ class Padder:
         outer = self.axes.index(0)
         others = [nth for nth in range(len(self.axes)) if nth != outer]
         has_rows = [
-            s.__class__ is list or kind_of(s) == "sequence" or getattr(s, "ndim", 0) > 0
+            s.__class__ is list or kind_of(s) is Kind.SEQUENCE or getattr(s, "ndim", 0) > 0
             for s in samples
         ]
         if not all(has_rows):

@@ -8,7 +8,7 @@ from operator import attrgetter, countOf
 from typing import Any, NamedTuple
 
 from .._errors import MAX_DEPTH, CollateValueError, renumber, unequal_shapes
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._memory import Array, DType
 from .stack import as_operands
 
@@ -85,9 +85,9 @@ def _unequal(shapes: list[tuple[int, ...]], traits: list[Any], advice: str) -> E
 
 def bounding_shape(sample: Any, depth: int = 0) -> tuple[int, ...]:
     """The least shape that holds an array, a Tensor, or nested lists of any lengths."""
-    if kind_of(sample) != "sequence" or depth > MAX_DEPTH:
+    if kind_of(sample) is not Kind.SEQUENCE or depth > MAX_DEPTH:
         return tuple(getattr(sample, "shape", ()))
-    if not sample or kind_of(sample[0]) == "number":
+    if not sample or kind_of(sample[0]) is Kind.NUMBER:
         return (len(sample),)
     inner = {bounding_shape(entry, depth + 1) for entry in sample}
     return (len(sample), *map(max, zip_longest(*inner, fillvalue=0)))

@@ -21,7 +21,7 @@ from .._errors import (
     too_deep,
     unequal_shapes,
 )
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._memory import Array, DType, empty, join_bytes
 from .._paddle import (
     complex_dtypes,
@@ -181,13 +181,13 @@ def _split_numbers(rows: Sequence[Any], dtype: DType | None) -> list[Array] | No
 def _as_operand(samples: Sequence[Any], index: int, dtype: DType | None, depth: int) -> Any:
     sample = samples[index]
     kind = kind_of(sample)
-    if kind == "tensor":
+    if kind is Kind.TENSOR:
         if is_sparse(sample):
             raise sparse_error(index)
         return sample
-    if kind == "array":
+    if kind is Kind.ARRAY:
         return sample if np.ma.isMaskedArray(sample) else np.asarray(sample)
-    if kind == "sequence" or isinstance(sample, tuple):
+    if kind is Kind.SEQUENCE or isinstance(sample, tuple):
         entries = list(samples[index])
         if not entries:
             return np.empty(0, np.float64 if dtype is None else dtype)
@@ -201,7 +201,7 @@ def _as_operand(samples: Sequence[Any], index: int, dtype: DType | None, depth: 
             else:
                 blame_entries(error, index)
             raise
-    if kind == "number":
+    if kind is Kind.NUMBER:
         try:
             number = from_numbers([sample], dtype)
         except CollateError as error:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._containers import parts_of
 from .._kernels.operands import values_of
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, kind_of
 from .._paddle import is_sparse
 from .excerpts import of_excerpt
 from .reachable import attributes_of, slots_of
@@ -59,11 +59,11 @@ class SampleChecksum:
 
     def _extend(self, value: Any, crc: int) -> int:
         kind = kind_of(value)
-        if kind == "number":
+        if kind is Kind.NUMBER:
             return zlib.crc32(_of_number(value), crc)
-        if kind == "array" and not value.dtype.hasobject:
+        if kind is Kind.ARRAY and not value.dtype.hasobject:
             return _of_array(value, crc)
-        if kind == "text" or kind == "none":
+        if kind is Kind.TEXT or kind is Kind.NONE:
             is_bytes = issubclass(value.__class__, (bytes, bytearray))
             return zlib.crc32(
                 value if is_bytes else str(value).encode(errors="surrogatepass"), crc + 1
@@ -127,11 +127,11 @@ def _contents(value: Any) -> Iterable[Any]:
         return entries
     if issubclass(cls, dict):
         return [*value, *value.values()]
-    if kind == "array":
+    if kind is Kind.ARRAY:
         return list(value.flat)
-    if kind == "tensor":
+    if kind is Kind.TENSOR:
         return [value.values() if is_sparse(value) else values_of(value)]
-    if kind == "record":
+    if kind is Kind.RECORD:
         return parts_of(value, kind).values()
     if issubclass(cls, _CODE):
         return ()
@@ -148,4 +148,4 @@ def _contents(value: Any) -> Iterable[Any]:
         return [np.asarray(memoryview(value))]
     with contextlib.suppress(Exception):  # a compiled class tells its contents only to pickle
         return list(value.__reduce_ex__(4)[1:3])
-    return list(value.items()) if kind == "mapping" else ()
+    return list(value.items()) if kind is Kind.MAPPING else ()

@@ -14,7 +14,7 @@ from .._containers import map_leaves, parts_of
 from .._declared.entries import Entry
 from .._devices import Place, is_cpu, move, upload
 from .._errors import CollateError, blame_whole
-from .._kinds import CONTAINERS, kind_of
+from .._kinds import CONTAINERS, Kind, kind_of
 from .._paddle import to_array, to_tensor
 
 
@@ -31,7 +31,7 @@ def dynamic_delivery(
         seen: set[int] = set()
 
         def convert(leaf: Any) -> Any:
-            if leaf.__class__ is not np.ndarray and kind_of(leaf) == "tensor":
+            if leaf.__class__ is not np.ndarray and kind_of(leaf) is Kind.TENSOR:
                 if may_queue and leaf.stop_gradient and leaf.place.is_cpu_place():
                     return upload(leaf, math.prod(leaf.shape), place)
                 return leaf if all_on_cpu else move(leaf, place)
@@ -76,10 +76,12 @@ def static_steps(
 
 def _static_batch(batch: Any, as_tensors: bool, names: list[str] | None) -> Any:
     if as_tensors:
-        batch = map_leaves(batch, lambda x: to_tensor(x if kind_of(x) == "array" else to_array(x)))
+        batch = map_leaves(
+            batch, lambda x: to_tensor(x if kind_of(x) is Kind.ARRAY else to_array(x))
+        )
     if names is None:
         return batch
-    if kind_of(batch) == "mapping" and set(batch) == set(names):
+    if kind_of(batch) is Kind.MAPPING and set(batch) == set(names):
         return dict(batch)
     feeds = list(_feeds(batch))
     if len(feeds) != len(names):

@@ -14,9 +14,13 @@ def noted(error: BaseException, where: str) -> BaseException:
     if isinstance(error, (StopIteration, GeneratorExit)):
         cause, error = error, RuntimeError(f"{type(error).__name__} was raised while {where}")
         error.__cause__ = cause
-    # Python 3.10 has no add_note.
-    vars(error)["__notes__"] = [*getattr(error, "__notes__", ()), f"Raised while {where}."]
+    set_notes(error, [*getattr(error, "__notes__", ()), f"Raised while {where}."])
     return error
+
+
+def set_notes(error: BaseException, notes: list[str]) -> None:
+    """Python 3.10 has no `add_note`, and an exception that is a frozen dataclass refuses it."""
+    object.__setattr__(error, "__notes__", notes)
 
 
 def warn(warning: Warning) -> None:

@@ -22,13 +22,13 @@ from typing import Any
 
 import numpy as np
 
-from .._kinds import CONTAINERS, kind_of_class
+from .._kinds import CONTAINERS, Kind, kind_of_class
 
 _SMALL_CONTAINER = 128
 _MAX_OBJECTS = 20_000
 _MAX_OBJECTS_OF_AN_ENTRY = 64
 _ENTRY_POINTS = ("__getitem__", "__getitems__", "__iter__", "__next__", "__call__")
-_HOLDERS = CONTAINERS | {"unknown"}
+_HOLDERS = CONTAINERS | {Kind.UNKNOWN}
 _OPAQUE: Any = (type, ModuleType, logging.Logger)
 _METHODS = (FunctionType, staticmethod, classmethod, property, functools.cached_property)
 _GENERATORS: Any = (
@@ -119,7 +119,7 @@ def _entries(entries: Collection[object], probing: bool) -> Iterable[object]:
 def _is_worth_a_search(entry: object) -> bool:
     """Whether it is a dataset or a transform, or leads to a generator."""
     cls = _class_of(entry)
-    if kind_of_class(cls) == "unknown" and any(
+    if kind_of_class(cls) is Kind.UNKNOWN and any(
         name in vars(base) for base in cls.__mro__ for name in _ENTRY_POINTS
     ):
         return True

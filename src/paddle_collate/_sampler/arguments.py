@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import brief
+from .._kinds import inherits
 
 
 def at_least(least: int, name: str, value: int | None, default: int) -> int:
@@ -44,7 +45,7 @@ def check_sampler(sampler: object, replicas: int) -> None:
 def is_one_shot(source: object) -> bool:
     """An iterator with an `__iter__` of the user's own may rewind in it. A generator cannot."""
     begin = getattr(type(source), "__iter__", None)
-    is_own = isinstance(begin, FunctionType) and begin is not vars(Iterator)["__iter__"]
+    is_own = isinstance(begin, FunctionType) and not inherits(source, Iterator, "__iter__")
     return hasattr(source, "__next__") and not is_own
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._errors import brief
 from .._kernels.operands import values_of
-from .._kinds import kind_of
+from .._kinds import ARRAYS, Kind, kind_of
 from .arguments import at_least
 from .plans import Ints
 
@@ -70,7 +70,7 @@ def groups_of_sizes(sizes: Any, weights: Any) -> Groups:
 def groups_of_labels(labels: Any, weights: Any) -> Groups:
     names, group_of = _numbered(labels)
     if weights is not None:
-        if kind_of(weights) != "mapping":
+        if kind_of(weights) is not Kind.MAPPING:
             raise TypeError(
                 f"with labels, weights map each label to its share, not {brief(weights)}"
             )
@@ -102,7 +102,7 @@ def _groups(names: Sequence[Any], sizes: Ints, weights: Sequence[Any] | None) ->
 def _whole_weights(names: Sequence[Any], sizes: list[int], weights: Sequence[Any]) -> list[int]:
     ratios: list[tuple[int, int]] = []
     for name, size, weight in zip(names, sizes, weights):
-        if kind_of(weight) == "text" or not hasattr(weight, "__float__"):
+        if kind_of(weight) is Kind.TEXT or not hasattr(weight, "__float__"):
             raise TypeError(f"weights[{brief(name)}] is {brief(weight)}, but must be a number")
         if not 0 <= (share := float(weight)) < math.inf:
             raise ValueError(
@@ -117,14 +117,16 @@ def _whole_weights(names: Sequence[Any], sizes: list[int], weights: Sequence[Any
 
 def _listed(name: str, values: Any) -> list[Any]:
     kind = kind_of(values)
-    if kind in ("mapping", "text") or not getattr(values, "ndim", hasattr(values, "__iter__")):
+    if kind in (Kind.MAPPING, Kind.TEXT) or not getattr(
+        values, "ndim", hasattr(values, "__iter__")
+    ):
         raise TypeError(f"{name} is {brief(values)}, but must be a sequence")
-    return list(values.tolist() if kind in ("array", "tensor") else values)
+    return list(values.tolist() if kind in ARRAYS else values)
 
 
 def _numbered(labels: Any) -> tuple[list[Any], Ints]:
     """The different labels, in the order in which they first come, and each sample's number."""
-    array: Any = values_of(labels) if kind_of(labels) == "tensor" else None
+    array: Any = values_of(labels) if kind_of(labels) is Kind.TENSOR else None
     array = np.asarray(labels) if array is None and hasattr(labels, "__array__") else array
     if array is not None and array.shape[1:] == (1,):  # as Paddle's datasets give them
         array = array[:, 0]
@@ -135,9 +137,9 @@ def _numbered(labels: Any) -> tuple[list[Any], Ints]:
     found: dict[Any, int] = {}
     group_of: list[int] = []
     for index, label in enumerate(_listed("labels", labels if array is None else array)):
-        if kind_of(label) in ("array", "tensor") and math.prod(label.shape) == 1:
+        if kind_of(label) in ARRAYS and math.prod(label.shape) == 1:
             label = label.item()  # a Tensor would be hashed by its address
-        if kind_of(label) == "tensor" or label.__class__.__hash__ is None or label != label:
+        if kind_of(label) is Kind.TENSOR or label.__class__.__hash__ is None or label != label:
             raise ValueError(f"labels[{index}] is {brief(label)}, but must be one label")
         group_of.append(found.setdefault(label, len(found)))
     return list(found), np.array(group_of, np.int64)

@@ -98,7 +98,7 @@ class RankedSampler(BatchSampler):
         self._dealer, self._seed = dealer, seed
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _FIXED and getattr(self, name, value) != value and "_dealer" in vars(self):
+        if name in _FIXED and getattr(self, name, value) != value and hasattr(self, "_dealer"):
             raise AttributeError(f"a sampler's {name} is fixed when it is built. Build a new one.")
         super().__setattr__(name, value)
 

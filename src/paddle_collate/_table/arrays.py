@@ -12,43 +12,43 @@ import numpy as np
 from .._compat.paddle import paddle
 from .._containers import map_leaves
 from .._devices import Tensor, cpu
-from .._kernels.gathered import Dense, Form
-from .._kinds import kind_of
+from .._kernels.gathered import Dense, Format
+from .._kinds import Kind, kind_of
 from .._memory import Array
 from .._paddle import needs_paddle_ops, to_tensor
-from .chunked import Chunks, ListsColumn, NumbersColumn, Placed, constant_shapes, in_form
+from .chunked import Chunks, ListsColumn, NumbersColumn, Placed, constant_shapes, in_format
 from .columns import Column, Rows, Selection
 from .memory import Indices, Memory, bounds_of, take_rows
 from .memory_maps import PortableArray
 from .tapes import EvenTape, Tape
 
 
-def _possible(form: Form, values: Array) -> Form:
+def _possible(format: Format, values: Array) -> Format:
     """Python has no number that holds a long double, and no kernel takes its complex ones."""
-    return form if values.dtype.kind in "biuf" and values.itemsize <= 8 else "numpy"
+    return format if values.dtype.kind in "biuf" and values.itemsize <= 8 else Format.NUMPY
 
 
 class ArrayColumn(Column):
     """Rows of numbers."""
 
-    def __init__(self, array: Array, form: Form = "numpy") -> None:
+    def __init__(self, array: Array, format: Format = Format.NUMPY) -> None:
         self._array = np.asarray(array)
         self._portable = PortableArray(self._array)
-        self._form: Form = form
+        self._format: Format = format
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ArrayColumn, (self._portable, self._form)
+        return ArrayColumn, (self._portable, self._format)
 
     def __len__(self) -> int:
         return len(self._array)
 
     def get(self, index: int) -> Any:
         if self._array.ndim > 1:
-            return in_form(self._array[index], self._form)
-        return self._array.item(index) if self._form == "python" else self._array[index]
+            return in_format(self._array[index], self._format)
+        return self._array.item(index) if self._format is Format.PYTHON else self._array[index]
 
     def take(self, rows: Rows) -> Sequence[Any]:
-        return Dense(take_rows(self._array, rows.indices), self._form)
+        return Dense(take_rows(self._array, rows.indices), self._format)
 
     def shapes(self, rows: Selection) -> Sequence[Indices]:
         return constant_shapes(self._array.shape[1:], rows)
@@ -62,8 +62,8 @@ class ArrayColumn(Column):
     def examples(self) -> Sequence[Any]:
         return [self.get(0)]
 
-    def in_form(self, form: Form) -> Column:
-        column = ArrayColumn(self._array, _possible(form, self._array))
+    def in_format(self, format: Format) -> Column:
+        column = ArrayColumn(self._array, _possible(format, self._array))
         column._portable = self._portable
         return column
 
@@ -77,13 +77,13 @@ class ArrayColumn(Column):
             return self
         values = Placed(found[0], np.array([(array.ctypes.data - low) // array.itemsize]))
         chunks = Chunks.of([len(array)])
-        return NumbersColumn(chunks, values, np.array([step]), array.shape[1:], self._form)
+        return NumbersColumn(chunks, values, np.array([step]), array.shape[1:], self._format)
 
 
 class RaggedColumn(ListsColumn):
     """Rows of different lengths: all their `values`, and the `offsets` at which they begin."""
 
-    def __init__(self, values: Array, offsets: Indices, form: Form) -> None:
+    def __init__(self, values: Array, offsets: Indices, format: Format) -> None:
         self._arrays = values, offsets
         first = np.zeros(1, np.int64)
         flat = np.require(values, requirements=["C", "A"]).reshape(math.prod(values.shape))
@@ -91,13 +91,13 @@ class RaggedColumn(ListsColumn):
             Placed(Memory(np.require(offsets, requirements=["A"])), first),
             Placed(Memory(flat), first),
         )
-        super().__init__(Chunks.of([len(offsets) - 1]), *placed, values.shape[1:], form)
+        super().__init__(Chunks.of([len(offsets) - 1]), *placed, values.shape[1:], format)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RaggedColumn, (*self._arrays, self.form)
+        return RaggedColumn, (*self._arrays, self.format)
 
-    def in_form(self, form: Form) -> Column:
-        return RaggedColumn(*self._arrays, _possible(form, self._arrays[0]))
+    def in_format(self, format: Format) -> Column:
+        return RaggedColumn(*self._arrays, _possible(format, self._arrays[0]))
 
 
 class OtherArrayColumn(Column):
@@ -142,10 +142,12 @@ class TensorColumn(Column):
     def take(self, rows: Rows) -> Sequence[Any]:
         tensor = self._tensor
         if self._view is not None and tensor.stop_gradient:
-            return Dense(take_rows(self._view, rows.indices), "tensor")
+            return Dense(take_rows(self._view, rows.indices), Format.TENSOR)
         if 0 in tensor.shape:
             return super().take(rows)
-        return Dense(paddle().gather(tensor, paddle().Tensor(rows.indices, tensor.place)), "tensor")
+        return Dense(
+            paddle().gather(tensor, paddle().Tensor(rows.indices, tensor.place)), Format.TENSOR
+        )
 
     def shapes(self, rows: Selection) -> Sequence[Indices]:
         return constant_shapes(list(self._tensor.shape)[1:], rows)
@@ -159,7 +161,7 @@ class TensorColumn(Column):
     def plain(self) -> Column:
         if self._view is None or not self._tensor.stop_gradient:
             return self
-        numbers = ArrayColumn(self._view, "tensor").plain()
+        numbers = ArrayColumn(self._view, Format.TENSOR).plain()
         return numbers if isinstance(numbers, NumbersColumn) else self
 
 
@@ -179,4 +181,6 @@ class PickledColumn(Column):
 
 
 def independent(value: Any) -> Any:
-    return map_leaves(value, lambda leaf: leaf.copy() if kind_of(leaf) == "array" else leaf.clone())
+    return map_leaves(
+        value, lambda leaf: leaf.copy() if kind_of(leaf) is Kind.ARRAY else leaf.clone()
+    )

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._kernels.gathered import Form
+from .._kernels.gathered import Format
 from .._memory import DType
 from .arrow_types import (
     Block,
@@ -51,34 +51,34 @@ class ArrowSource(Protocol):
 class ArrowColumn(Deferred):
     """The column at `path` in a source's table: a position, and then the fields of structs."""
 
-    def __init__(self, source: ArrowSource, path: tuple[int, ...], form: Form) -> None:
+    def __init__(self, source: ArrowSource, path: tuple[int, ...], format: Format) -> None:
         self._source, self._path = source, path
-        self._form: Form = form
+        self._format: Format = format
         self._data = data = source.data.column(path[0])
         for position in path[1:]:
             self._data = data = data.flatten()[position]
-        super().__init__(len(data), functools.partial(_read, data, form))
+        super().__init__(len(data), functools.partial(_read, data, format))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ArrowColumn, (self._source, self._path, self._form)
+        return ArrowColumn, (self._source, self._path, self._format)
 
     def fields(self) -> Mapping[Any, Column] | None:
         if self._data.null_count or not (names := _field_names(self._data.type)):
             return None
         paths = ((*self._path, position) for position in range(len(names)))
-        return {n: ArrowColumn(self._source, path, self._form) for n, path in zip(names, paths)}
+        return {n: ArrowColumn(self._source, path, self._format) for n, path in zip(names, paths)}
 
-    def in_form(self, form: Form) -> Column:
-        return ArrowColumn(self._source, self._path, form)
+    def in_format(self, format: Format) -> Column:
+        return ArrowColumn(self._source, self._path, format)
 
 
-def arrow_columns(table: Any, form: Form) -> list[tuple[str, Column]]:
+def arrow_columns(table: Any, format: Format) -> list[tuple[str, Column]]:
     source = PortableArrow(table)
-    return [(n, ArrowColumn(source, (at,), form)) for at, n in enumerate(table.schema.names)]
+    return [(n, ArrowColumn(source, (at,), format)) for at, n in enumerate(table.schema.names)]
 
 
-def arrow_column(data: Any, form: Form) -> Column:
-    return arrow_columns(arrow().table([data], [""]), form)[0][1]
+def arrow_column(data: Any, format: Format) -> Column:
+    return arrow_columns(arrow().table([data], [""]), format)[0][1]
 
 
 def _field_names(kind: Any) -> list[str]:
@@ -92,33 +92,33 @@ def _chunks_of(data: Any) -> Iterator[Any]:
     return filter(len, data.iterchunks())
 
 
-def _read(data: Any, form: Form) -> Column:
+def _read(data: Any, format: Format) -> Column:
     if not getattr(data, "is_cpu", True):
         raise TypeError("a Table cannot read Arrow data that is on a device")
     data.validate()  # that each buffer is as large as its chunk says
     chunks = Chunks.of(list(map(len, _chunks_of(data))))
     values: Column | None = None
     if chunks.length and not data.null_count and (names := _field_names(data.type)):
-        fields = (Deferred(len(data), functools.partial(_read, f, form)) for f in data.flatten())
+        fields = (Deferred(len(data), functools.partial(_read, f, format)) for f in data.flatten())
         return RecordColumn(dict, dict(zip(names, fields)))
-    if chunks.length and (block := _block_in_place(data.type, form)):
-        values = _read_numbers(data, chunks, block, form)
+    if chunks.length and (block := _block_in_place(data.type, format)):
+        values = _read_numbers(data, chunks, block, format)
     if values is None:
-        return _ScalarsColumn(data, chunks, form)
+        return _ScalarsColumn(data, chunks, format)
     return NullableColumn(values, _validity(data, chunks)) if data.null_count else values
 
 
-def _block_in_place(kind: Any, form: Form) -> Block | None:
+def _block_in_place(kind: Any, format: Format) -> Block | None:
     """The block of a type whose rows can be read straight from its buffers."""
     block = block_of(kind)
     if is_permuted(kind) or not all(
         has_offsets(k) or hasattr(k, "list_size") for k in list_levels(kind)
     ):
         return None
-    if form == "python" and any(map(is_tensor, types_in(kind))):  # `as_py` gives it flat
+    if format is Format.PYTHON and any(map(is_tensor, types_in(kind))):  # `as_py` gives it flat
         return None
     # Older releases of Arrow give a half-precision number as NumPy's.
-    return None if block and block.dtype == np.float16 and form == "python" else block
+    return None if block and block.dtype == np.float16 and format is Format.PYTHON else block
 
 
 class _Buffers:
@@ -140,7 +140,7 @@ class _Buffers:
         return found and Placed(found[0], found[1] + np.asarray(self._skips))
 
 
-def _read_numbers(data: Any, chunks: Chunks, block: Block, form: Form) -> Column | None:
+def _read_numbers(data: Any, chunks: Chunks, block: Block, format: Format) -> Column | None:
     """None if a row holds a null, or if the buffers are not as the type says."""
     levels = list_levels(data.type)
     is_ragged = bool(levels) and has_offsets(levels[0])
@@ -163,8 +163,8 @@ def _read_numbers(data: Any, chunks: Chunks, block: Block, form: Form) -> Column
         return None
     if is_ragged:
         bounds = offsets.placed()
-        return bounds and ListsColumn(chunks, bounds, numbers, shape, form)
-    return NumbersColumn(chunks, numbers, np.full(len(chunks.sizes), size), shape, form)
+        return bounds and ListsColumn(chunks, bounds, numbers, shape, format)
+    return NumbersColumn(chunks, numbers, np.full(len(chunks.sizes), size), shape, format)
 
 
 def _numbers_below(array: Any, levels: list[Any]) -> tuple[int, int, bool]:
@@ -192,22 +192,22 @@ def _validity(data: Any, chunks: Chunks) -> Column:
             bitmaps.add(arrow().py_buffer(_ALL_PRESENT), 0)
     placed = bitmaps.placed()
     assert placed  # bytes are always aligned
-    return NumbersColumn(chunks, placed, np.asarray(steps), (), "python")
+    return NumbersColumn(chunks, placed, np.asarray(steps), (), Format.PYTHON)
 
 
 def all_present(length: int) -> Column:
     placed = Placed(Bits(_ALL_PRESENT), np.zeros(1, np.int64))
-    return NumbersColumn(Chunks.of([length]), placed, np.zeros(1, np.int64), (), "python")
+    return NumbersColumn(Chunks.of([length]), placed, np.zeros(1, np.int64), (), Format.PYTHON)
 
 
 class _ScalarsColumn(Column):
     """Any type, with nulls at any depth."""
 
-    def __init__(self, data: Any, chunks: Chunks, form: Form) -> None:
+    def __init__(self, data: Any, chunks: Chunks, format: Format) -> None:
         self._data, self._chunks, self._pieces = data, chunks, list(_chunks_of(data))
-        self._form: Form = form
+        self._format: Format = format
         self._kind, kinds = data.type, list(types_in(data.type))
-        self._is_as_py = form == "python" or not any(
+        self._is_as_py = format is Format.PYTHON or not any(
             dtype_of(k) is not None or is_tensor(k) for k in kinds
         )
         self._may_take = self._is_as_py and all(map(_is_taken_rightly, kinds))
@@ -232,11 +232,11 @@ class _ScalarsColumn(Column):
         found: Sequence[Any] | None = None
         if types.is_dictionary(kind):
             found = _examples(
-                [each.dictionary for each in self._pieces], kind.value_type, self._form
+                [each.dictionary for each in self._pieces], kind.value_type, self._format
             )
-        elif has_offsets(kind) and not (self._form == "numpy" and block_of(kind)):
+        elif has_offsets(kind) and not (self._format is Format.NUMPY and block_of(kind)):
             entries = _examples(
-                [each.flatten() for each in self._pieces], kind.value_type, self._form
+                [each.flatten() for each in self._pieces], kind.value_type, self._format
             )
             found = None if entries is None else [[], list(entries)]
         elif not (kind.num_fields or hasattr(kind, "storage_type")):
@@ -255,5 +255,5 @@ def _is_taken_rightly(kind: Any) -> bool:
     return any(getattr(arrow().types, f"is_{name}")(kind) for name in names)
 
 
-def _examples(pieces: list[Any], kind: Any, form: Form) -> Sequence[Any] | None:
-    return _read(arrow().chunked_array(pieces, kind), form).examples()
+def _examples(pieces: list[Any], kind: Any, format: Format) -> Sequence[Any] | None:
+    return _read(arrow().chunked_array(pieces, kind), format).examples()

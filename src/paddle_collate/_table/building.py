@@ -13,8 +13,9 @@ import numpy as np
 from .._containers import field_names, parts_of
 from .._errors import MAX_DEPTH
 from .._kernels.casts import NUMBER_KINDS
+from .._kernels.gathered import Format
 from .._kernels.numbers import DTYPES
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._pickling import dumps_whole
 from .arrays import ArrayColumn, PickledColumn, RaggedColumn, independent
 from .columns import Column
@@ -48,7 +49,7 @@ class _Numbers(_Store):
 
     def column(self) -> Column:
         values = np.frombuffer(self._data, DTYPES[self._cls])
-        return ArrayColumn(values, "python" if self._cls in _CODES else "numpy")
+        return ArrayColumn(values, Format.PYTHON if self._cls in _CODES else Format.NUMPY)
 
 
 class _Lists(_Store):
@@ -76,7 +77,7 @@ class _Lists(_Store):
 
     def column(self) -> Column:
         values = np.frombuffer(self._values, DTYPES[self._cls])
-        return RaggedColumn(values, np.asarray(self._offsets), "python")
+        return RaggedColumn(values, np.asarray(self._offsets), Format.PYTHON)
 
 
 class _Arrays(_Store):
@@ -100,7 +101,7 @@ class _Arrays(_Store):
         values: Any = np.ndarray((offsets[-1], *self._trailing), self._dtype, self._data)
         if (np.diff(offsets) == offsets[1]).all():
             return ArrayColumn(values.reshape(count, offsets[1], *self._trailing))
-        return RaggedColumn(values, offsets, "numpy")
+        return RaggedColumn(values, offsets, Format.NUMPY)
 
 
 class _Records(_Store):
@@ -128,13 +129,13 @@ def _plain_parts(value: Any) -> dict[Any, Any] | None:
     if value.__class__ is dict:
         return value or None
     if value.__class__ is tuple:
-        return parts_of(value, "sequence") or None
-    if kind_of(value) != "record" or issubclass(value.__class__, dict):
+        return parts_of(value, Kind.SEQUENCE) or None
+    if kind_of(value) is not Kind.RECORD or issubclass(value.__class__, dict):
         return None
     names, attributes = field_names(value.__class__), getattr(value, "__dict__", None)
     if attributes and not (dataclasses.is_dataclass(value) and tuple(attributes) == names):
         return None
-    return parts_of(value, "record") or None
+    return parts_of(value, Kind.RECORD) or None
 
 
 class _Pickles(_Store):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.gathered import Dense, Form, Ragged, WideRows
+from .._kernels.gathered import Dense, Format, Ragged, WideRows
 from .._kernels.threads import share_rows
 from .._memory import Array
 from .columns import Bundle, Column, Rows, Selection, as_indices, in_blocks
@@ -84,19 +84,19 @@ def constant_shapes(shape: Sequence[int], rows: Selection) -> list[Indices]:
     return [np.broadcast_to(np.int64(size), len(rows)) for size in shape]
 
 
-def in_form(row: Array, form: Form) -> Any:
+def in_format(row: Array, format: Format) -> Any:
     """A sample of its own, from a view of a row."""
-    return row.tolist() if form == "python" else row.copy()
+    return row.tolist() if format is Format.PYTHON else row.copy()
 
 
 class NumbersColumn(Column):
     """Rows of one `shape`, which may be (). In each chunk they are `steps` numbers apart."""
 
     def __init__(
-        self, chunks: Chunks, values: Placed, steps: Indices, shape: Shape, form: Form
+        self, chunks: Chunks, values: Placed, steps: Indices, shape: Shape, format: Format
     ) -> None:
         self.chunks, self.values, self.steps, self.shape = chunks, values, steps, shape
-        self.form: Form = form
+        self.format: Format = format
         self._size = math.prod(shape)
         self._step = int(steps[0]) if (steps == steps[0]).all() else None
         # Where each chunk's row 0 would be, if its rows had the numbers that the column gives them.
@@ -106,15 +106,17 @@ class NumbersColumn(Column):
         return self.chunks.length
 
     def get(self, index: int) -> Any:
-        if self.form == "tensor":
+        if self.format is Format.TENSOR:
             return self.take(Rows(np.array([index])))[0]
         memory, start = self.values.memory, self._start(index, self.chunks.find(index))
         if self.shape:
-            return in_form(memory.run(start, start + self._size).reshape(self.shape), self.form)
-        return memory.item(start) if self.form == "python" else memory.run(start, start + 1)[0]
+            return in_format(memory.run(start, start + self._size).reshape(self.shape), self.format)
+        return (
+            memory.item(start) if self.format is Format.PYTHON else memory.run(start, start + 1)[0]
+        )
 
     def take(self, rows: Rows) -> Sequence[Any]:
-        return Dense(self.gather(rows), self.form)
+        return Dense(self.gather(rows), self.format)
 
     def gather(self, rows: Rows) -> Array:
         memory, starts = self.values.memory, self.positions(rows)
@@ -144,7 +146,7 @@ class NumbersColumn(Column):
 
     def bundle_key(self) -> Hashable:
         is_flat = not self.shape and self._step == 1
-        return (self.chunks, self.values.memory.dtype, self.form) if is_flat else None
+        return (self.chunks, self.values.memory.dtype, self.format) if is_flat else None
 
     def bundle(self, columns: Sequence[NumbersColumn]) -> Bundle | None:
         if (found := Memory.joining([column.values.memory for column in columns])) is None:
@@ -164,7 +166,7 @@ class NumbersColumn(Column):
 
             is_large = len(origins) * len(chunks) >= _WORTH_A_THREAD
             share_rows(len(origins), fill, 4 if is_large else 1)
-            return [Dense(values, self.form) for values in taken]
+            return [Dense(values, self.format) for values in taken]
 
         return take
 
@@ -190,10 +192,10 @@ class ListsColumn(Column):
     """
 
     def __init__(
-        self, chunks: Chunks, offsets: Placed, values: Placed, trailing: Shape, form: Form
+        self, chunks: Chunks, offsets: Placed, values: Placed, trailing: Shape, format: Format
     ) -> None:
         self.chunks, self.offsets, self.values, self.trailing = chunks, offsets, values, trailing
-        self.form: Form = form
+        self.format: Format = format
         self._width = math.prod(trailing)
         self._origins: Indices = offsets.starts - chunks.starts
 
@@ -205,8 +207,8 @@ class ListsColumn(Column):
         at, first = self._origins.item(chunk) + index, self.values.starts.item(chunk)
         start, stop, width = offset(at), offset(at + 1), self._width
         row = self.values.memory.run(first + start * width, first + stop * width)
-        return in_form(
-            row.reshape(stop - start, *self.trailing) if self.trailing else row, self.form
+        return in_format(
+            row.reshape(stop - start, *self.trailing) if self.trailing else row, self.format
         )
 
     def take(self, rows: Rows) -> Sequence[Any]:
@@ -223,7 +225,7 @@ class ListsColumn(Column):
             return WideRows(memory.views(starts, lengths * width), trailing)
 
         is_wide = total * width >= LONG_RUN * len(counts)
-        return Ragged(counts, self.form, join, wide if is_wide else None)
+        return Ragged(counts, self.format, join, wide if is_wide else None)
 
     def shapes(self, rows: Selection) -> Sequence[Indices]:
         lengths = [np.empty(0, np.int64), *(self._bounds(each)[1] for each in in_blocks(rows))]
@@ -238,7 +240,7 @@ class ListsColumn(Column):
 
     def examples(self) -> Sequence[Any]:
         dtype = self.values.memory.dtype
-        return [in_form(np.zeros((n, *self.trailing), dtype), self.form) for n in (1, 2, 0)]
+        return [in_format(np.zeros((n, *self.trailing), dtype), self.format) for n in (1, 2, 0)]
 
     def _bounds(self, rows: Rows) -> tuple[Indices, Indices]:
         """Each row's offset and length."""

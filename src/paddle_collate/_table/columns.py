@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._kernels.gathered import Form, WithNulls
+from .._kernels.gathered import Format, WithNulls
 from .memory import Indices
 from .tapes import Tape
 
@@ -84,7 +84,7 @@ class Column:
         """Values such that a type which fits all of them fits every row, unless it names values."""
         return None
 
-    def in_form(self, form: Form) -> Column:
+    def in_format(self, format: Format) -> Column:
         """With its numbers as Python's or as NumPy's, where it has that choice."""
         return self
 
@@ -166,8 +166,8 @@ class SelectedColumn(Column):
     def examples(self) -> Sequence[Any] | None:
         return self.column.examples()
 
-    def in_form(self, form: Form) -> Column:
-        return SelectedColumn(self.column.in_form(form), self.rows)
+    def in_format(self, format: Format) -> Column:
+        return SelectedColumn(self.column.in_format(format), self.rows)
 
 
 class NullableColumn(Column):
@@ -200,8 +200,8 @@ class NullableColumn(Column):
         examples = self.values.examples()
         return examples and [*examples, None]
 
-    def in_form(self, form: Form) -> Column:
-        return NullableColumn(self.values.in_form(form), self.present)
+    def in_format(self, format: Format) -> Column:
+        return NullableColumn(self.values.in_format(format), self.present)
 
     def _present(self, rows: Rows) -> Any:
         flags: Any = self.present.take(rows)

@@ -52,18 +52,18 @@ def _of_nullable(parts: list[Column]) -> Column:
 
 def _of_numbers(parts: list[NumbersColumn]) -> Column | None:
     first, values = parts[0], Placed.joining([part.values for part in parts])
-    if values is None or len({(part.shape, part.form) for part in parts}) > 1:
+    if values is None or len({(part.shape, part.format) for part in parts}) > 1:
         return None
     steps = np.concatenate([part.steps for part in parts])
-    return NumbersColumn(_chunks_of(parts), values, steps, first.shape, first.form)
+    return NumbersColumn(_chunks_of(parts), values, steps, first.shape, first.format)
 
 
 def _of_lists(parts: list[ListsColumn]) -> Column | None:
     first, values = parts[0], Placed.joining([part.values for part in parts])
     offsets = Placed.joining([part.offsets for part in parts])
-    if values is None or offsets is None or len({(p.trailing, p.form) for p in parts}) > 1:
+    if values is None or offsets is None or len({(p.trailing, p.format) for p in parts}) > 1:
         return None
-    return ListsColumn(_chunks_of(parts), offsets, values, first.trailing, first.form)
+    return ListsColumn(_chunks_of(parts), offsets, values, first.trailing, first.format)
 
 
 def _chunks_of(parts: Sequence[NumbersColumn | ListsColumn]) -> Chunks:

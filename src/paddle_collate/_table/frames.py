@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._compat import huggingface
-from .._kernels.gathered import Form
+from .._kernels.gathered import Format
 from .arrays import ArrayColumn
 from .arrow import ArrowColumn, arrow_column
 from .arrow_types import dtype_of
@@ -46,7 +46,7 @@ class _PandasColumn(Column):
         return [None if missing else value for value, missing in zip(taken, taken.isna().tolist())]
 
 
-def pandas_column(series: Any, form: Form) -> Column:
+def pandas_column(series: Any, format: Format) -> Column:
     """By position, whatever its index. What pandas could change in place is copied."""
     values = series.array
     if series.dtype == object:
@@ -55,7 +55,7 @@ def pandas_column(series: Any, form: Form) -> Column:
         return ArrayColumn(series.to_numpy(copy=True))
     if is_instance(values, "pandas.arrays", "ArrowExtensionArray"):
         data = values.__arrow_array__()
-        return arrow_column(data, form if dtype_of(data.type) is None else "numpy")
+        return arrow_column(data, format if dtype_of(data.type) is None else Format.NUMPY)
     if is_instance(values, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
         numbers = ArrayColumn(values.to_numpy(values.dtype.numpy_dtype, True, 0))
         missing = values.isna()
@@ -87,7 +87,7 @@ class _HuggingFaceRows:
         return self._dataset[index]
 
 
-def hugging_face_column(dataset: Any, form: Form) -> Column:
+def hugging_face_column(dataset: Any, format: Format) -> Column:
     """By column wherever the dataset's rows are just what its Arrow table holds."""
     # A copy, so that a later set_transform reaches neither this process nor a spawned one.
     dataset = copy.copy(dataset)
@@ -96,19 +96,19 @@ def hugging_face_column(dataset: Any, form: Form) -> Column:
         n for n in dataset.column_names if shown["output_all_columns"] or n in shown["columns"]
     ]
     is_stock = dataset.__class__.__getitem__ is sys.modules["datasets"].Dataset.__getitem__
-    if form == "numpy" and (shown["type"] == "custom" or not is_stock):
+    if format is Format.NUMPY and (shown["type"] == "custom" or not is_stock):
         raise ValueError(
             'format="numpy" is for stored columns, but this dataset transforms its rows. '
             "Make the table without the transform, and apply that with table.map()."
         )
-    if not (is_stock and names) or (shown["type"] and form != "numpy"):
+    if not (is_stock and names) or (shown["type"] and format is not Format.NUMPY):
         return DatasetColumn(source)
     mapping = huggingface.shown_rows(dataset)
     rows = None if mapping is None else mapping.to_numpy().astype(np.int64)
     columns: dict[str, Column] = {}
     for name in names:
-        if _is_stored(dataset.features[name], form):
-            column = ArrowColumn(source, (dataset.data.column_names.index(name),), form)
+        if _is_stored(dataset.features[name], format):
+            column = ArrowColumn(source, (dataset.data.column_names.index(name),), format)
             columns[name] = column if rows is None else SelectedColumn(column, rows)
         else:
             alone = _HuggingFaceRows(dataset.with_format(None, [name]))
@@ -116,11 +116,11 @@ def hugging_face_column(dataset: Any, form: Form) -> Column:
     return records(dict, columns)
 
 
-def _is_stored(feature: Any, form: Form) -> bool:
+def _is_stored(feature: Any, format: Format) -> bool:
     """False for an image, say, which the dataset decodes as it is read."""
     if issubclass(feature.__class__, Mapping):
-        return all(_is_stored(each, form) for each in feature.values())
+        return all(_is_stored(each, format) for each in feature.values())
     if hasattr(feature, "feature"):
-        return _is_stored(feature.feature, form)
-    arrays = ("Array2D", "Array3D", "Array4D", "Array5D") if form == "numpy" else ()
+        return _is_stored(feature.feature, format)
+    arrays = ("Array2D", "Array3D", "Array4D", "Array5D") if format is Format.NUMPY else ()
     return is_instance(feature, "datasets", "Value", "ClassLabel", *arrays)

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from .._compat.paddle import paddle
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._paddle import is_sparse
 from .arrays import TensorColumn
 from .columns import Column, HasColumn, SelectedColumn, column_of
@@ -36,7 +36,7 @@ def columns_of(dataset: Any) -> Column | None:
 
 
 def _of_tensors(tensors: list[Any]) -> Column | None:
-    if not (tensors and all(kind_of(t) == "tensor" and not is_sparse(t) for t in tensors)):
+    if not (tensors and all(kind_of(t) is Kind.TENSOR and not is_sparse(t) for t in tensors)):
         return None
     columns = dict(enumerate(map(TensorColumn, tensors)))
     return RecordColumn(tuple, columns) if len(set(map(len, columns.values()))) == 1 else None

@@ -20,7 +20,8 @@ from .._declared.entries import (
 from .._declared.entry_reader import EntryReader
 from .._declared.shapes import Path
 from .._errors import CollateError, CollateKeyError, CollateTypeError, brief, describe, place_under
-from .._kinds import kind_of_class
+from .._kernels.gathered import Format
+from .._kinds import Kind, kind_of_class
 from .columns import Column, in_blocks
 from .records import records
 
@@ -46,9 +47,9 @@ def _held(entry: Entry, column: Column, path: Path = ()) -> Column:
         return _conformed_when_read(entry, column, path)
     if any(map(_builds, _entries_in(entry, set()))):
         with contextlib.suppress(CollateError):  # its values may be of those classes already
-            return _in_declared_form(entry, column)
+            return _in_declared_format(entry, column)
         return _conformed_when_read(entry, column, path)
-    return _in_declared_form(entry, column)
+    return _in_declared_format(entry, column)
 
 
 def _held_record(
@@ -67,7 +68,7 @@ def _held_record(
         return column
     if cls in (dict, tuple):
         return records(cls, columns)
-    is_bare = kind_of_class(cls) == "record" and not hasattr(cls, "__post_init__")
+    is_bare = kind_of_class(cls) is Kind.RECORD and not hasattr(cls, "__post_init__")
     if is_bare and tuple(columns) == field_names(cls):
         return records(cls, columns)
     return _conformed_when_read(entry, records(dict, columns), path)  # its constructor must run
@@ -102,16 +103,16 @@ def _without_default(cls: Any) -> set[str]:
     return {each.name for each in parameters if each.default is each.empty}
 
 
-def _in_declared_form(entry: Entry, column: Column) -> Column:
+def _in_declared_format(entry: Entry, column: Column) -> Column:
     """Its numbers may come as Python's or as NumPy's. The column's type mostly settles it."""
-    forms = [column, column.in_form("python"), column.in_form("numpy")]
+    formats = [column, column.in_format(Format.PYTHON), column.in_format(Format.NUMPY)]
     names_values = any(each.literals for each in _entries_in(entry, set()))
-    for each in () if names_values else forms:
+    for each in () if names_values else formats:
         examples = each.examples()
         if examples and not any(_misfit(entry, value) for value in examples):
             return each
     errors: list[CollateError] = []
-    for each in dict.fromkeys(forms):
+    for each in dict.fromkeys(formats):
         if (error := _first_misfit(entry, each)) is None:
             return each
         errors.append(error)

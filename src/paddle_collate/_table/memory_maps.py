@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import brief
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._memory import Array
 from .memory import bounds_of
 
@@ -94,7 +94,7 @@ class PortableArray:
         whole: Any = array
         holder: Any = array
         while holder is not None and holder.__class__ is not mmap.mmap:
-            whole = holder if kind_of(holder) == "array" else whole
+            whole = holder if kind_of(holder) is Kind.ARRAY else whole
             holder = getattr(holder, "base", None)  # a sliding window's is no array
         self._whole: Array = whole
         is_named = holder is not None and getattr(whole, "filename", None) and whole.mode != "c"

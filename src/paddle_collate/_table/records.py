@@ -7,7 +7,7 @@ from typing import Any
 
 from .._containers import build_record
 from .._errors import CollateValueError
-from .._kernels.gathered import Form, Records
+from .._kernels.gathered import Format, Records
 from .columns import Bundle, Column, Rows, SelectedColumn
 
 _WORTH_A_BUNDLE = 3  # columns
@@ -98,8 +98,10 @@ class RecordColumn(Column):
         first = {name: values[0] for name, values in found.items()}
         return [self._record(first | {name: value}) for name in found for value in found[name]]
 
-    def in_form(self, form: Form) -> Column:
-        return RecordColumn(self.cls, {n: each.in_form(form) for n, each in self.columns.items()})
+    def in_format(self, format: Format) -> Column:
+        return RecordColumn(
+            self.cls, {n: each.in_format(format) for n, each in self.columns.items()}
+        )
 
     def _record(self, parts: dict[Any, Any]) -> Any:
         if self.cls is dict:

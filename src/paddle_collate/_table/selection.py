@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import brief
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._paddle import to_array
 from .columns import Selection, as_indices
 from .memory import Indices
@@ -21,7 +21,7 @@ def selection(index: Any, length: int) -> Selection:
     if isinstance(index, range) and all(0 <= end < length for end in (*index[:1], *index[-1:])):
         return index
     given: Any = None
-    if kind_of(index) == "tensor":
+    if kind_of(index) is Kind.TENSOR:
         given = to_array(index)
     elif index.__class__ in (list, range) or hasattr(index, "__array__"):
         given = np.asarray(index)

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._containers import is_tuple
 from .._errors import brief
-from .._kernels.gathered import Form
-from .._kinds import kind_of
+from .._kernels.gathered import Format
+from .._kinds import Kind, kind_of
 from .._paddle import is_sparse
 from .arrays import ArrayColumn, OtherArrayColumn, TensorColumn
 from .arrow import arrow_column, arrow_columns
@@ -31,23 +31,23 @@ def is_frame(source: object) -> bool:
     return is_instance(source, "pandas", "DataFrame") or (_is_arrow(source) and not is_column)
 
 
-def read_table(source: Any, form: Form) -> Column:
-    """`form` is that of Arrow's numbers."""
+def read_table(source: Any, format: Format) -> Column:
+    """`format` is that of Arrow's numbers."""
     if isinstance(source, HasColumn):
-        return column_of(source).in_form(form) if form == "numpy" else column_of(source)
+        return column_of(source).in_format(format) if format is Format.NUMPY else column_of(source)
     if is_instance(source, "datasets", "Dataset"):
-        return hugging_face_column(source, form)
+        return hugging_face_column(source, format)
     if is_instance(source, "datasets", "DatasetDict"):
         raise TypeError(f"a Table takes one split of a DatasetDict: one of {brief(list(source))}")
     if is_instance(source, "polars", "DataFrame") and any(map(lacks_arrow_type, source)):
         source = source.to_dict()
-    if kind_of(source) == "mapping" or is_instance(source, "pandas", "DataFrame"):
-        return _records(dict, _columns(source.items(), form))
+    if kind_of(source) is Kind.MAPPING or is_instance(source, "pandas", "DataFrame"):
+        return _records(dict, _columns(source.items(), format))
     if is_frame(source):
-        return _records(dict, arrow_columns(_import_arrow(source).table(source), form))
+        return _records(dict, arrow_columns(_import_arrow(source).table(source), format))
     if is_tuple(source.__class__):
         names = getattr(source, "_fields", None)
-        columns = _columns(zip(names or itertools.count(), source), form)
+        columns = _columns(zip(names or itertools.count(), source), format)
         return _records(source.__class__ if names else tuple, columns)
     raise TypeError(
         "Table takes a dict or a tuple of columns, a pandas DataFrame, a Hugging Face Dataset, or "
@@ -68,8 +68,8 @@ def _import_arrow(source: object) -> Any:
         raise ImportError(f"a Table reads this {name} through pyarrow: install that") from error
 
 
-def _columns(named: Iterable[tuple[Any, Any]], form: Form) -> Iterable[tuple[Any, Column]]:
-    return ((name, _column(name, values, form)) for name, values in named)
+def _columns(named: Iterable[tuple[Any, Any]], format: Format) -> Iterable[tuple[Any, Column]]:
+    return ((name, _column(name, values, format)) for name, values in named)
 
 
 def _records(cls: type, named: Iterable[tuple[Any, Column]]) -> Column:
@@ -90,32 +90,32 @@ def _records(cls: type, named: Iterable[tuple[Any, Column]]) -> Column:
     return records(cls, columns)
 
 
-def _column(name: Any, values: Any, form: Form) -> Column:
+def _column(name: Any, values: Any, format: Format) -> Column:
     kind = kind_of(values)
-    if kind == "mapping" or isinstance(values, HasColumn):
-        return read_table(values, form)
+    if kind is Kind.MAPPING or isinstance(values, HasColumn):
+        return read_table(values, format)
     if is_instance(values, "pandas", "Series"):
-        return pandas_column(values, form)
+        return pandas_column(values, format)
     if lacks_arrow_type(values):
         return build(values.to_list())
-    iterable = kind == "tensor" or hasattr(values, "__iter__")
+    iterable = kind is Kind.TENSOR or hasattr(values, "__iter__")
     no_rows = (
-        kind == "text"
+        kind is Kind.TEXT
         or is_instance(values, "builtins", "set", "frozenset")
         or getattr(values, "ndim", 1) == 0
         or not (iterable or _is_arrow(values))
     )
-    if no_rows or (kind == "tensor" and is_sparse(values)):
+    if no_rows or (kind is Kind.TENSOR and is_sparse(values)):
         raise TypeError(f"column {brief(name)} is this {type(values).__name__}, which has no rows")
     if is_frame(values):
-        return read_table(values, form)
+        return read_table(values, format)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
-        return arrow_column(values, form)
+        return arrow_column(values, format)
     if _is_arrow(values) and not is_instance(values, "datasets", "Dataset"):
-        return arrow_column(_import_arrow(values).chunked_array(values), form)
-    if kind == "tensor":
+        return arrow_column(_import_arrow(values).chunked_array(values), format)
+    if kind is Kind.TENSOR:
         return TensorColumn(values)
-    if kind != "array" or values.dtype.hasobject:
+    if kind is not Kind.ARRAY or values.dtype.hasobject:
         return build(values)
     plain = values.__class__ in (np.ndarray, np.memmap) and holds_numbers(values)
     return ArrayColumn(values) if plain else OtherArrayColumn(values)

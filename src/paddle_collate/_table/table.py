@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._compat.paddle import paddle
 from .._errors import CollateError, brief
-from .._kernels.gathered import Gatherable
+from .._kernels.gathered import Format, Gatherable
 from .._kernels.operands import values_of
 from .._kernels.stack import stack
-from .._kinds import classes_of, kind_of
+from .._kinds import Kind, classes_of, inherits, kind_of
 from .building import build
 from .columns import Column, DatasetColumn, HasColumn, MappedColumn, Rows, SelectedColumn
 from .fields import field_of, lengths_of
@@ -57,7 +57,7 @@ class Table(_Dataset, Gatherable, HasColumn, Generic[_SampleT_co]):  # type: ign
     ) -> None:
         if format not in (None, "numpy"):
             raise ValueError(f"format is 'numpy' or None, not {brief(format)}")
-        root = read_table(columns, format or "python")
+        root = read_table(columns, Format.NUMPY if format else Format.PYTHON)
         self._root = root if sample is None else held_to(sample, root)
         self._length = len(root)
 
@@ -71,7 +71,7 @@ class Table(_Dataset, Gatherable, HasColumn, Generic[_SampleT_co]):  # type: ign
         Args:
             samples: they are read once, one at a time.
         """
-        if is_frame(samples) or kind_of(samples) == "mapping":
+        if is_frame(samples) or kind_of(samples) is Kind.MAPPING:
             raise TypeError(
                 f"a loop over this {type(samples).__name__} does not give samples. "
                 "For a table of its columns, pass it to Table() itself."
@@ -161,8 +161,7 @@ class Table(_Dataset, Gatherable, HasColumn, Generic[_SampleT_co]):  # type: ign
         return lengths_of(self._as_column(), field, axis)
 
     def _as_column(self) -> Column:
-        cls = type(self)
-        is_plain = cls.__getitem__ is vars(Table)["__getitem__"] and len(self) == self._length
+        is_plain = inherits(self, Table, "__getitem__") and len(self) == self._length
         return self._root if is_plain else DatasetColumn(self)
 
     def _gather_all(self) -> Sequence[Any]:
@@ -184,7 +183,9 @@ class TableColumn(Table[Any]):
     # Without these, `column == 1` would be False, and select no row without a word.
     def __eq__(self, other: object) -> Any:
         values: NDArray[Any] = self.__array__()
-        is_text = values.dtype.hasobject and kind_of(other) == "text"  # NumPy would trim its NULs
+        is_text = (
+            values.dtype.hasobject and kind_of(other) is Kind.TEXT
+        )  # NumPy would trim its NULs
         return values == (np.array(other, object) if is_text else other)
 
     def __ne__(self, other: object) -> Any:

@@ -15,10 +15,10 @@ import numpy as np
 from .._errors import CollateError, brief
 from .._kernels.casts import NUMBER_KINDS, cast
 from .._kernels.concat import concat
-from .._kernels.gathered import Dense, Records, by_column
+from .._kernels.gathered import Dense, Format, Records, by_column
 from .._kernels.pieces import Pieces
 from .._kernels.stack import stack
-from .._kinds import kind_of
+from .._kinds import Kind, kind_of
 from .._memory import Array
 from .arrays import ArrayColumn, RaggedColumn
 from .chunked import constant_shapes
@@ -110,12 +110,12 @@ def _as_numbers(name: Any, column: Column) -> Column:
     rows: list[Any] = []
     for index in range(len(column)):
         rows.append(row := column.get(index))
-        if kind_of(row) not in ("number", "sequence", "array"):
+        if kind_of(row) not in (Kind.NUMBER, Kind.SEQUENCE, Kind.ARRAY):
             raise TypeError(
                 f"windows are cut from numbers, but {brief(name)} is {brief(row)} in row {index}"
             )
     try:
-        if not rows or kind_of(rows[0]) == "number":
+        if not rows or kind_of(rows[0]) is Kind.NUMBER:
             values, offsets = stack(rows) if rows else np.empty(0), None
         else:
             values, offsets = concat(rows, 0, None)
@@ -126,12 +126,14 @@ def _as_numbers(name: Any, column: Column) -> Column:
         kind = values.dtype if values.__class__ is np.ndarray else f"a {type(values).__name__}"
         raise TypeError(f"windows are cut from numbers, but {brief(name)} holds {kind}")
     return (
-        ArrayColumn(values) if offsets is None else RaggedColumn(values, np.array(offsets), "numpy")
+        ArrayColumn(values)
+        if offsets is None
+        else RaggedColumn(values, np.array(offsets), Format.NUMPY)
     )
 
 
 def _fill(name: Any, pad: Any, tape: Tape) -> Array:
-    if kind_of(pad) != "number":
+    if kind_of(pad) is not Kind.NUMBER:
         raise TypeError(f"pad is a number, or one for each field, but got {brief(pad)}")
     try:
         return cast(stack([pad]), tape.dtype)
@@ -154,11 +156,11 @@ def windows_of(
 
 
 def _pads_of(pad: Any, names: list[Any]) -> list[Any]:
-    if kind_of(pad) == "mapping" and set(pad) == set(names):
+    if kind_of(pad) is Kind.MAPPING and set(pad) == set(names):
         return [pad[name] for name in names]
-    if kind_of(pad) == "sequence" and len(pad) == len(names):
+    if kind_of(pad) is Kind.SEQUENCE and len(pad) == len(names):
         return list(pad)
-    if kind_of(pad) in ("mapping", "sequence"):
+    if kind_of(pad) in (Kind.MAPPING, Kind.SEQUENCE):
         raise ValueError(f"pad is {brief(pad)}, but the fields are {brief(names)}")
     return [pad] * len(names)
 
@@ -203,7 +205,7 @@ class WindowsColumn(Column):
 
     def take(self, rows: Rows) -> Sequence[Any]:
         gather = self._gatherer(rows.indices.tolist())
-        fields = GatheredFields(self.layouts, lambda name: Dense(gather(name), "numpy"))
+        fields = GatheredFields(self.layouts, lambda name: Dense(gather(name), Format.NUMPY))
         return Records(dict, fields, len(rows.indices))
 
     def fields(self) -> Mapping[Any, Column]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._containers import parts_of
-from ..._kinds import kind_of
+from ..._kinds import Kind, kind_of
 from ..reachable import attributes_of, slots_of
 
 _MAX_PARTS = 10_000
@@ -47,17 +47,17 @@ def _measure(part: Any) -> tuple[int | None, list[Any]]:
     if cls is dict or cls is tuple or cls is list:
         return sys.getsizeof(part), list(part.values() if cls is dict else part)
     kind = kind_of(part)
-    if kind == "tensor":
+    if kind is Kind.TENSOR:
         return math.prod(part.shape) * part.element_size(), []
     if hasattr(cls, "nbytes"):
-        return part.nbytes, list(part.flat) if kind == "array" and part.dtype.hasobject else []
+        return part.nbytes, list(part.flat) if kind is Kind.ARRAY and part.dtype.hasobject else []
     if hasattr(cls, "getbands"):  # Pillow keeps up to four bytes a pixel, out of Python's sight
         return 4 * math.prod(part.size), []
     if issubclass(cls, (list, tuple, set, frozenset)):
         return sys.getsizeof(part), list(part)
-    if issubclass(cls, dict) or kind == "record":
+    if issubclass(cls, dict) or kind is Kind.RECORD:
         return sys.getsizeof(part), list(parts_of(part, kind).values())
-    if kind in ("number", "text", "none") or callable(part):
+    if kind in (Kind.NUMBER, Kind.TEXT, Kind.NONE) or callable(part):
         return sys.getsizeof(part), []
     if attributes := {**slots_of(part), **attributes_of(part)}:
         return sys.getsizeof(part), list(attributes.values())

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._containers import map_leaves
 from ..._errors import CollateError
-from ..._kinds import kind_of
+from ..._kinds import Kind, kind_of
 from ..._memory import is_only_view
 from ..._paddle import is_sparse
 
@@ -101,7 +101,7 @@ def _noting(leaves: list[Any]) -> Callable[[Any], Any]:
 
 
 def _is_shared(leaf: Any, references: int) -> bool:
-    if kind_of(leaf) == "array":
+    if kind_of(leaf) is Kind.ARRAY:
         return references > 3 or not is_only_view(leaf)
     return references > 3 and leaf.stop_gradient and not is_sparse(leaf)
 
@@ -112,7 +112,7 @@ def _memory_of(leaves: Iterable[Any]) -> set[int]:
 
 
 def copy_of(leaf: Any) -> Any:
-    return leaf.copy("K") if kind_of(leaf) == "array" else leaf.clone()
+    return leaf.copy("K") if kind_of(leaf) is Kind.ARRAY else leaf.clone()
 
 
 def _is_new(box: list[Any]) -> bool:

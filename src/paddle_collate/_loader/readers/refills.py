@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._containers import is_tuple, maker_of, parts_of
 from ..._kernels.operands import values_of
-from ..._kinds import classes_of, kind_of
+from ..._kinds import Kind, classes_of, kind_of
 from ..._paddle import is_sparse
 from ..reachable import attributes_of
 from .ownership import copy_of
@@ -237,7 +237,7 @@ def _parts(sample: Any, skipped: Collection[int] = ()) -> list[Any]:
 
 def _is_array(value: Any) -> bool:
     kind = kind_of(value)
-    return kind == "array" or (kind == "tensor" and not is_sparse(value))
+    return kind is Kind.ARRAY or (kind is Kind.TENSOR and not is_sparse(value))
 
 
 def _is_container(value: Any) -> bool:
@@ -246,7 +246,7 @@ def _is_container(value: Any) -> bool:
         return len(value) <= _MAX_PARTS
     if issubclass(value.__class__, (list, tuple, bytearray)):
         return len(value) <= _SMALL_VALUES
-    is_data = kind_of(value) in ("mapping", "record", "unknown") and not callable(value)
+    is_data = kind_of(value) in (Kind.MAPPING, Kind.RECORD, Kind.UNKNOWN) and not callable(value)
     return is_data and bool(attributes_of(value))
 
 
@@ -256,7 +256,7 @@ def _is_object(part: Any) -> bool:
 
 def _entries(container: Any) -> dict[Any, Any]:
     if issubclass(container.__class__, (list, tuple, bytearray)):
-        return parts_of(container, "sequence")
+        return parts_of(container, Kind.SEQUENCE)
     return dict(container if issubclass(container.__class__, dict) else attributes_of(container))
 
 
@@ -285,15 +285,17 @@ def _excerpt(array: Any, most: int = _MAX_VALUES) -> Any:
 
 def _key(part: Any) -> Hashable:
     """The same for two views of the same bytes."""
-    if kind_of(part) == "array":
+    if kind_of(part) is Kind.ARRAY:
         return part.__array_interface__["data"][0], part.shape, part.strides, part.dtype
     return id(part)
 
 
 def _overlaps(part: Any, others: list[Any]) -> bool:
-    arrays = (other for other in others if kind_of(other) == "array")
-    return kind_of(part) == "array" and any(np.may_share_memory(part, other) for other in arrays)
+    arrays = (other for other in others if kind_of(other) is Kind.ARRAY)
+    return kind_of(part) is Kind.ARRAY and any(np.may_share_memory(part, other) for other in arrays)
 
 
 def _same(first: object, second: object) -> bool:
-    return first is second or (kind_of(first) in ("number", "text") and repr(first) == repr(second))
+    return first is second or (
+        kind_of(first) in (Kind.NUMBER, Kind.TEXT) and repr(first) == repr(second)
+    )

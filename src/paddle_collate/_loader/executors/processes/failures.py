@@ -8,6 +8,7 @@ import traceback
 from typing import Any, NamedTuple
 
 from ...messages import Outcome
+from ...notes import set_notes
 
 
 class WorkerTraceback(Exception):
@@ -48,7 +49,7 @@ class Failure(NamedTuple):
                 error = candidate
                 break
         if self.notes:
-            vars(error)["__notes__"] = self.notes
+            set_notes(error, self.notes)
         error.__cause__ = WorkerTraceback(self.traceback)
         return error
 

@@ -100,7 +100,7 @@ class Processes:
             self.close(GRACE_SECONDS)
 
     def close(self, grace: float) -> None:
-        vars(self).pop("_wait", None)  # it holds the workers, and they their blocks
+        self._wait = _waiter([])  # the old one holds the workers, and they their blocks
         _shut_down(self._workers, self._owner, grace)
 
 
