@@ -1,4 +1,8 @@
-"""Taking mappings, records and sequences apart, and building the same class again."""
+"""The tree that a sample or a batch is: mappings, records and sequences, with leaves in them.
+
+`parts_of` takes one container apart, and `rebuild` puts it together. `flatten` and `map_leaves` go
+through a whole tree.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import copy
 import dataclasses
 import functools
 from collections import UserDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,11 +34,11 @@ class PerSample(list[_EntryT]):
     """
 
 
-class Fields(list[Any]):
+class FieldList(list[Any]):
     """A list of collated fields, in a batch to which the user may add lists of samples."""
 
 
-_LISTS = (list, PerSample, Fields)
+_LISTS = (list, PerSample, FieldList)
 
 
 def is_tuple(cls: type) -> bool:
@@ -128,10 +132,24 @@ def build_record(cls: Any, parts: dict[str, Any]) -> Any:
     return record
 
 
+def flatten(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each value in the tree that is no container, with the keys that lead to it, in order."""
+    if (kind := kind_of(value)) not in CONTAINERS:
+        yield path, value
+    elif len(path) >= MAX_DEPTH:
+        raise too_deep()
+    else:
+        for key, part in parts_of(value, kind).items():
+            yield from flatten(part, (*path, key))
+
+
 def map_leaves(
     value: Any, convert: Callable[[Any], Any], *, keep_sequences: bool = True, depth: int = 0
 ) -> Any:
-    """New containers of the same classes, with `convert` applied to each array and Tensor."""
+    """New containers of the same classes, with `convert` applied to each array and Tensor.
+
+    Without `keep_sequences`, the containers are those of a default batch, so a tuple is a list.
+    """
     cls, kind = value.__class__, kind_of(value)
     if kind not in CONTAINERS:
         return convert(value) if kind in ARRAYS else value

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from ._compat.paddle import is_stock_loader
-from ._stock_loader import for_stock_loader
+from ._stock_loader import for_caller
 
 _SampleT = TypeVar("_SampleT")
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
@@ -58,5 +56,4 @@ def for_paddle(fn: Callable[[list[Any]], object], /) -> Callable[..., Any]:
 
 
 def _adapted(fn: Callable[[list[Any]], object], batch: list[Any], /) -> object:
-    caller = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
-    return for_stock_loader(fn, batch) if is_stock_loader(caller) else fn(batch)
+    return for_caller(fn, batch)

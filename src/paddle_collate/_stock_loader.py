@@ -1,46 +1,46 @@
-"""Getting a batch, or the reason why there is none, through `paddle.io.DataLoader`."""
+"""Getting a batch, or the reason why there is none, through `paddle.io.DataLoader`.
+
+That loader hangs if a collate function raises in its thread. It ends the epoch at a batch in which
+it finds no array. And its workers crash on Tensors, which they free before they have sent them.
+
+It has no hook for any of this, so a batch that raises stands in for an error. No other caller may
+get such a batch, not even a user's function between that loader and ours. So who calls is checked.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from typing_extensions import Self
 
-from ._compat.paddle import paddle
+from ._compat.paddle import flatten_as_stock, in_stock_worker, is_stock_loader, send_by_copy
+from ._containers import flatten
 from ._errors import CollateError, CollateTypeError, describe
-from ._kinds import ARRAYS, Kind, kind_of
+from ._kinds import Kind, kind_of
 from ._paddle import is_sparse
 
 
-def for_stock_loader(collate: Callable[[Any], Any], samples: Any) -> Any:
-    """What `collate` returns, in a form that the stock loader neither drops nor crashes on."""
-    leaves: list[object] = []
-    in_worker = paddle().io.get_worker_info() is not None
+def for_caller(collate: Callable[[Any], Any], samples: Any) -> Any:
+    """`collate(samples)`. Call it straight from the function that a loader is given."""
+    if is_stock_loader(sys._getframe(2)):  # pyright: ignore[reportPrivateUsage]
+        return _for_stock_loader(collate, samples)
+    batch = collate(samples)
+    if in_stock_worker():  # a user's function is in between, and may need real Tensors
+        for _, leaf in flatten(batch):
+            if _is_dense_tensor(leaf):
+                send_by_copy(leaf)
+    return batch
 
-    def flatten(value: Any) -> Any:
-        """Goes where that loader goes, and rebuilds as it does."""
-        kind = kind_of(value)
-        if kind in ARRAYS:
-            leaves.append(value)
-            # Its workers free a Tensor before they have sent it. Arrays arrive as Tensors too.
-            return (
-                value.numpy()
-                if in_worker and kind is Kind.TENSOR and not is_sparse(value)
-                else value
-            )
-        if issubclass(value.__class__, Mapping):
-            return {key: flatten(value[key]) for key in value}
-        if kind is not Kind.TEXT and issubclass(value.__class__, Sequence):
-            return list(map(flatten, value))
-        return value
 
+def _for_stock_loader(collate: Callable[[Any], Any], samples: Any) -> Any:
     try:
         batch = collate(samples)
     except CollateError as error:
         return _raising(error)
-    flat = flatten(batch)
+    leaves, put_back = flatten_as_stock(batch)
     if not leaves:
         return _raising(
             CollateTypeError(
@@ -49,26 +49,33 @@ def for_stock_loader(collate: Callable[[Any], Any], samples: Any) -> Any:
                 "Use paddle_collate.DataLoader, or put the arrays in a dict or a tuple.",
             )
         )
-    return flat
+    if not in_stock_worker():
+        return batch
+    # Arrays arrive as Tensors too, and need no shared memory if the user has turned that off.
+    return put_back([leaf.numpy() if _is_dense_tensor(leaf) else leaf for leaf in leaves])
+
+
+def _is_dense_tensor(value: Any) -> bool:
+    return kind_of(value) is Kind.TENSOR and not is_sparse(value)
 
 
 def _raising(error: CollateError) -> list[object]:
-    """A batch that raises at the user's `for` line. Raising here would hang that loader."""
-    return [np.zeros(1), _Alarm(error)]
+    """A batch that raises at the user's `for` line."""
+    return [np.zeros(1), _ErrorCarrier(error)]
 
 
-class _Alarm(str):
+class _ErrorCarrier(str):
     """The stock loader asks each text in a batch how it starts, in the user's thread."""
 
     error: CollateError
 
     def __new__(cls, error: CollateError) -> Self:
-        alarm = super().__new__(cls)
-        alarm.error = error
-        return alarm
+        carrier = super().__new__(cls)
+        carrier.error = error
+        return carrier
 
-    def __reduce__(self) -> tuple[type[_Alarm], tuple[CollateError]]:
-        return _Alarm, (self.error,)
+    def __reduce__(self) -> tuple[type[_ErrorCarrier], tuple[CollateError]]:
+        return _ErrorCarrier, (self.error,)
 
     def startswith(self, *arguments: object) -> bool:
         raise self.error

@@ -315,7 +315,14 @@ IN_THE_STOCK_LOADER = """
     adapter, workers, field = sys.argv[1:]
     record = dataclasses.make_dataclass("Record", [(field, Tensor)])
     collator = Collator(dict[str, Tensor] if field == "b" else record)
-    collate = for_paddle(collator) if adapter == "for_paddle" else collator
+
+    def wrapper(samples):
+        batch = collator(samples)
+        assert field != "b" or isinstance(batch["b"], Tensor)
+        return batch
+
+    collate = wrapper if "wrapper" in adapter else collator
+    collate = for_paddle(collate) if "for_paddle" in adapter else collate
     options = {"batch_size": 2, "num_workers": int(workers), "collate_fn": collate}
     loader = paddle.io.DataLoader(Data(), **options)
     try:
@@ -325,7 +332,9 @@ IN_THE_STOCK_LOADER = """
 """
 
 
-@pytest.mark.parametrize(("adapter", "workers"), [("for_paddle", 0), ("for_paddle", 2), ("", 2)])
+@pytest.mark.parametrize(
+    ("adapter", "workers"), [("for_paddle", 2), ("for_paddle wrapper", 0), ("", 0), ("", 2)]
+)
 @pytest.mark.parametrize(
     ("field", "expected"), [("b", [[i] for i in range(8)]), ("a", "() True"), ("z", "('z',) False")]
 )
@@ -333,6 +342,11 @@ def test_in_the_stock_loader(adapter, workers, field, expected, tmp_path):
     """A process each: after an error that loader's threads run on, which makes a fork unsafe."""
     command = [*script(tmp_path, IN_THE_STOCK_LOADER), adapter, workers, field]
     assert run(command).stdout == f"{expected}\n"
+
+
+def test_a_function_around_a_collator_gets_tensors_that_leave_the_stock_workers(tmp_path):
+    command = [*script(tmp_path, IN_THE_STOCK_LOADER), "wrapper", 2, "b"]
+    assert run(command).stdout == f"{[[i] for i in range(8)]}\n"
 
 
 def test_for_paddle_changes_nothing_elsewhere():

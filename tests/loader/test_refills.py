@@ -17,14 +17,20 @@ from support import Made, Stream, flat
 Pair = collections.namedtuple("Pair", "x y")
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    x: object
+
+
 def refilled(form):
     """How to make a sample, and how to get its value back."""
     array, ring, entries, tensor = np.zeros(3000), np.zeros((3, 1)), [0], paddle.zeros([1])
     fields, instance, raw = {}, SimpleNamespace(), bytearray(1)
+    slotted, recent = Slotted(0), collections.deque([0], 1)
 
     def make(index):
         array[-1] = ring[index % 3] = entries[0] = fields["x"] = instance.x = raw[0] = index
-        tensor[0] = index
+        tensor[0] = slotted.x = recent[0] = index
         return {
             "array": array,
             "view": Pair(array[-1:], index),
@@ -36,17 +42,20 @@ def refilled(form):
             "inner dict": (fields, index),
             "inner list": (entries, index),
             "object": instance,
+            "slots": slotted,
+            "in slots": Slotted(array),
+            "deque": (recent, index),
         }[form]
 
     return make
 
 
 def value_in(sample):
-    if isinstance(sample, (np.ndarray, paddle.Tensor, list)):
+    if isinstance(sample, (np.ndarray, paddle.Tensor, list, collections.deque)):
         return int(sample[-1])
     if isinstance(sample, (tuple, dict)):
         return value_in(sample[0 if isinstance(sample, tuple) else "x"])
-    return value_in(sample.x) if isinstance(sample, SimpleNamespace) else sample
+    return value_in(sample.x) if isinstance(sample, (SimpleNamespace, Slotted)) else sample
 
 
 class Bulk(Made):
@@ -55,7 +64,7 @@ class Bulk(Made):
 
 
 FORMS = ["array", "view", "ring", "Tensor", "in an object", "over bytes"]
-FORMS += ["dict", "inner dict", "inner list", "object"]
+FORMS += ["dict", "inner dict", "inner list", "object", "slots", "in slots", "deque"]
 DATASETS = {
     "indexed": lambda make: Made(20, make),
     "bulk": lambda make: Bulk(20, make),

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import sys
+import weakref
 from collections.abc import Callable, Generator
 from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -126,6 +128,30 @@ def splits_batches(caller: FrameType) -> bool:
 
 def is_stock_loader(caller: FrameType) -> bool:
     return caller.f_globals.get("__name__") == "paddle.io.dataloader.fetcher"
+
+
+def in_stock_worker() -> bool:
+    worker = sys.modules.get("paddle.io.dataloader.worker")
+    return worker is not None and worker._worker_info.__class__ is worker.WorkerInfo
+
+
+def flatten_as_stock(batch: object) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+    """The arrays and Tensors that the stock loader finds, and what puts others in their places."""
+    flat = importlib.import_module("paddle.io.dataloader.flat")
+    leaves, structure = flat._flatten_batch(batch)
+    return leaves, lambda others: flat._restore_batch(others, structure)
+
+
+def send_by_copy(tensor: Any) -> None:
+    """A stock worker sends `tensor.get_tensor()` later, when the Tensor may have been freed."""
+    alive = weakref.proxy(tensor)  # or the Tensor would hold itself
+
+    def get_tensor() -> Any:
+        copy = new_static_tensor()
+        copy.set(alive.numpy(), paddle().CPUPlace())
+        return copy
+
+    tensor.get_tensor = get_tensor
 
 
 def set_worker_info(info: object) -> None:

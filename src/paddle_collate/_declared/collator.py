@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from .._compat.paddle import is_stock_loader
 from .._default.collate import as_samples, hides_culprit
 from .._errors import (
     CollateError,
@@ -25,7 +23,7 @@ from .._errors import (
 )
 from .._kernels.gathered import by_column
 from .._kinds import Kind, kind_of
-from .._stock_loader import for_stock_loader
+from .._stock_loader import for_caller
 from .annotations import ANY, Annotation, Scope, unwrap
 from .entries import Entry
 from .entry_reader import EntryReader
@@ -38,12 +36,13 @@ from .reader import read_declaration
 from .rules import FieldName, Rule
 from .scopes import Names
 from .shapes import Path
+from .traits import CollateTraits, HasTraits
 
 _BatchT_co = TypeVar("_BatchT_co", covariant=True)
 _SampleT_contra = TypeVar("_SampleT_contra", contravariant=True, default=Any)
 
 
-class Collator(Generic[_BatchT_co, _SampleT_contra]):
+class Collator(HasTraits, Generic[_BatchT_co, _SampleT_contra]):
     """A collate function that returns exactly the type `Batch`.
 
     >>> from typing import Annotated, TypedDict
@@ -95,7 +94,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
             collated = _result_of(before) if before else unwrap(sample)
             Fit(by_class).check(self._root, collated)
         functions = any(isinstance(field, (Custom, Derived)) for field in self._fields.values())
-        self._runs_user_code = bool(functions or types or before)
+        self._traits = CollateTraits(True, not (functions or types or before), skip_none)
         self._before, self._skip_none = before, skip_none
         self._is_plain = not (before or skip_none or self._voters)
         options = {"before": before, "rules": rules, "types": types, "skip_none": skip_none}
@@ -106,21 +105,22 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
 
     def __call__(self, batch: Sequence[_SampleT_contra], /) -> _BatchT_co:
         """Collate the samples, or a whole `Table`. A `CollateError` names the field and sample."""
-        if is_stock_loader(sys._getframe(1)):  # pyright: ignore[reportPrivateUsage]
-            adapted: _BatchT_co = for_stock_loader(self, batch)
-            return adapted
+        result: _BatchT_co = for_caller(self._collate, batch)
+        return result
+
+    def _collate(self, batch: Sequence[Any]) -> Any:
         samples: Sequence[Any] = batch if batch.__class__ is list and batch else as_samples(batch)
         if self._before:
             samples = self._mapped(self._before, samples)
-        collate = self._root.collate if self._is_plain else self._collate
+        collate = self._root.collate if self._is_plain else self._collate_present
         layouts: Layouts = {}
         try:
-            result: _BatchT_co = collate(samples, layouts)
+            result = collate(samples, layouts)
             while UNSETTLED in layouts and (known := settle(layouts)):
                 result = collate(samples, layouts := known)
         except CollateError as error:
             if hides_culprit(batch, samples):
-                return self(list(batch))
+                return self._collate(list(batch))
             raised_on(error, samples)
             raise
         return result
@@ -143,7 +143,7 @@ class Collator(Generic[_BatchT_co, _SampleT_contra]):
             raise NothingLeftError(problem, _SKIPPED)
         return kept
 
-    def _collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+    def _collate_present(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         kept = self._present(samples)
         if len(kept) < len(samples):
             samples = [samples[position] for position in kept]

@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from .._containers import Fields, build_record, field_names, is_tuple, maker_of, parts_of, rebuild
+from .._containers import (
+    FieldList,
+    build_record,
+    field_names,
+    is_tuple,
+    maker_of,
+    parts_of,
+    rebuild,
+)
 from .._default.collate import (
     TypeRules,
     as_dicts,
@@ -135,7 +143,7 @@ class Undeclared(Field):
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         if not self.ruled.slots:
             batch = mark_fields(collate(samples, self.types, self.depth))
-            return list(batch) if batch.__class__ is Fields else batch
+            return list(batch) if batch.__class__ is FieldList else batch
         if (gathered := by_column(samples)).cls in (dict, tuple):
             done = self.ruled.collate_slots(Records(dict, gathered.columns, len(samples)), layouts)
             fields = {

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable
-from itertools import repeat, zip_longest
+from itertools import accumulate, repeat, zip_longest
 from typing import Any
 
 import numpy as np
 
-from .._containers import Fields, PerSample, map_leaves, parts_of, rebuild
+from .._containers import FieldList, PerSample, flatten, map_leaves, part_of, parts_of, rebuild
 from .._errors import MAX_DEPTH, CollateError, CollateValueError, format_path, place_under, too_deep
 from .._kernels.casts import NUMBER_KINDS
 from .._kinds import ARRAYS, CONTAINERS, Kind, classes_of, kind_of, kind_of_class
@@ -47,7 +47,11 @@ def _detached(leaf: Any) -> Any:
 
 
 class Splitter:
-    """With `lists_hold_samples`, only a list of the class `Fields` runs over fields."""
+    """Splits a batch into samples.
+
+    A list in a batch may run over samples, or over fields as `[images, labels]` does. Its entries'
+    lengths tell which. With `lists_hold_samples`, only a `FieldList` runs over fields.
+    """
 
     def __init__(
         self,
@@ -125,10 +129,10 @@ class Splitter:
         if issubclass(entries.__class__, PerSample):
             return True
         if self._lists_hold_samples and list in entries.__class__.__mro__:
-            return bool(entries) and entries.__class__ is not Fields
+            return bool(entries) and entries.__class__ is not FieldList
         lengths = {_length(entry, depth + 1) for entry in entries} - {None}
         if not lengths:
-            return not _is_hollow(entries, depth) and self._size in (None, len(entries))
+            return not _holds_nothing(entries) and self._size in (None, len(entries))
         if lengths != {len(entries)} and len(entries) == self._size:
             raise CollateValueError(
                 f"the list runs over fields, but theirs are not {self._size} samples",
@@ -152,23 +156,21 @@ def _refuse_short_arrays(parts: dict[Any, Any], columns: list[Any], longest: int
 
 def _array_in(value: Any) -> tuple[Any, ...] | None:
     """The path to an array or Tensor that is split by rows, if `value` holds one."""
-    kind = kind_of(value)
-    if kind in ARRAYS:
-        return () if value.ndim else None
-    if kind in CONTAINERS and not issubclass(value.__class__, PerSample):
-        for key, part in parts_of(value, kind).items():
-            if (path := _array_in(part)) is not None:
-                return (key, *path)
+    for path, leaf in flatten(value):
+        if kind_of(leaf) in ARRAYS and leaf.ndim:
+            containers = accumulate(path, part_of, initial=value)
+            if not any(isinstance(container, PerSample) for container in containers):
+                return path
     return None
 
 
 def mark_fields(value: Any) -> Any:
-    """What the default rules made, with each list that runs over fields of the class `Fields`."""
+    """What the default rules made, with a `FieldList` for each list that runs over fields."""
     kind = kind_of(value)
     if kind not in CONTAINERS or (kind is Kind.SEQUENCE and _holds_scalars(value)):
         return value
     if kind is Kind.SEQUENCE:
-        return Fields(map(mark_fields, value)) if value.__class__ is list else value
+        return FieldList(map(mark_fields, value)) if value.__class__ is list else value
     parts = parts_of(value, kind)
     marked = {key: mark_fields(part) for key, part in parts.items()}
     return (
@@ -193,11 +195,9 @@ def _parts(container: Any, depth: int) -> Iterable[Any]:
     return parts
 
 
-def _is_hollow(value: Any, depth: int) -> bool:
+def _holds_nothing(value: Any) -> bool:
     """Whether it holds only None and empty containers, as collated fields of those do."""
-    if kind_of(value) not in CONTAINERS:
-        return value is None
-    return all(_is_hollow(part, depth + 1) for part in _parts(value, depth))
+    return all(leaf is None for _, leaf in flatten(value))
 
 
 def _own_length(value: Any) -> int | None:

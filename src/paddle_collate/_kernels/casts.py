@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._containers import flatten
 from .._devices import Tensor
 from .._errors import (
     SAME_KIND_ADVICE,
@@ -132,15 +133,13 @@ def refuse_rounded_ints(samples: Sequence[Any], before: Array, after: Array, nam
                 raise unrepresentable(whole[found][0].item(), name, position)
 
 
-def _integers(value: Any) -> Iterator[Array]:
-    kind = kind_of(value)
-    if kind is Kind.SEQUENCE or kind is Kind.RECORD:
-        for entry in () if classes_of(value) == {float} else value:
-            yield from _integers(entry)
-    elif (
-        values := to_array(value) if kind is Kind.TENSOR else np.asarray(value)
-    ).dtype.kind in "iu":
-        yield values.reshape(-1)
+def _integers(sample: Any) -> Iterator[Array]:
+    if sample.__class__ is list and classes_of(sample) == {float}:
+        return
+    for _, leaf in flatten(sample):
+        values = to_array(leaf) if kind_of(leaf) is Kind.TENSOR else np.asarray(leaf)
+        if values.dtype.kind in "iu":
+            yield values.reshape(-1)
 
 
 def _mixed_dtypes(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import marshal
 import struct
@@ -17,15 +16,14 @@ from .._containers import parts_of
 from .._kernels.operands import values_of
 from .._kinds import Kind, classes_of, kind_of
 from .._paddle import is_sparse
+from .contents import SEQUENCES, contents_of
 from .excerpts import of_excerpt
-from .reachable import attributes_of, slots_of
 
 _WHOLE_ARRAY_BYTES = 64 << 10
 _SAMPLED_VALUES = 2048
 _MAX_DEPTH = 64
 # A part of this many objects is remembered, in case that later samples point to it too.
 _HEAVY, _HEAVY_REMEMBERED = 1024, 8
-_SEQUENCES: Any = (list, tuple, collections.deque)
 _CODE: Any = (type, ModuleType, FunctionType)
 
 
@@ -122,7 +120,7 @@ def _of_array(array: Any, crc: int) -> int:
 def _contents(value: Any) -> Iterable[Any]:
     """What a value holds. An iterator is not consumed, and a lazy container is not opened."""
     cls, kind = value.__class__, kind_of(value)
-    if issubclass(cls, _SEQUENCES):
+    if issubclass(cls, SEQUENCES):
         entries: Iterable[Any] = value
         return entries
     if issubclass(cls, dict):
@@ -142,7 +140,7 @@ def _contents(value: Any) -> Iterable[Any]:
     with contextlib.suppress(Exception):
         if hasattr(cls, "__dlpack__"):
             return [np.from_dlpack(value)]
-    if attributes := {**slots_of(value), **attributes_of(value)}:
+    if attributes := contents_of(value):
         return list(attributes.values())
     with contextlib.suppress(Exception):
         return [np.asarray(memoryview(value))]

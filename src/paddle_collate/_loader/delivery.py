@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._compat.paddle import current_place
-from .._containers import map_leaves, parts_of
+from .._containers import flatten, map_leaves
 from .._declared.entries import Entry
 from .._devices import Place, is_cpu, move, upload
 from .._errors import CollateError, blame_whole
-from .._kinds import CONTAINERS, Kind, kind_of
+from .._kinds import Kind, kind_of
 from .._paddle import to_array, to_tensor
 
 
@@ -83,16 +83,7 @@ def _static_batch(batch: Any, as_tensors: bool, names: list[str] | None) -> Any:
         return batch
     if kind_of(batch) is Kind.MAPPING and set(batch) == set(names):
         return dict(batch)
-    feeds = list(_feeds(batch))
+    feeds = [leaf for _, leaf in flatten(batch) if hasattr(leaf, "shape")]
     if len(feeds) != len(names):
         raise ValueError(f"feed_list names {names}, but a batch holds {len(feeds)} arrays")
     return dict(zip(names, feeds))
-
-
-def _feeds(value: Any) -> Iterator[Any]:
-    kind = kind_of(value)
-    if kind in CONTAINERS:
-        for part in parts_of(value, kind).values():
-            yield from _feeds(part)
-    elif hasattr(value, "shape"):
-        yield value

@@ -13,7 +13,7 @@ from .checksums import of_indices
 from .epochs import Epochs, Progress
 from .executors import Feed
 from .executors.base import GRACE_SECONDS
-from .messages import Failed, Job, Outcome, Task, name_indices
+from .messages import Failed, Job, OnError, Outcome, Task, name_indices
 from .notes import warn
 from .source import Plan, Source
 from .stats import Stats
@@ -91,7 +91,11 @@ class Epoch:
             bad.keys.add(key)
             bad.count += 1
             progress.stats.failed.append(failed.at)
-            done = "skipped" if job.on_error == "skip" or failed.has_no_substitute else "replaced"
+            done = (
+                "skipped"
+                if job.on_error is OnError.SKIP or failed.has_no_substitute
+                else "replaced"
+            )
             message = f"A sample was {done} in epoch {progress.position.start.epoch}"
             warn(UserWarning(f"{message}: {_told(failed)}"))
         if outcome.vanished and self.replicas > 1:

@@ -15,10 +15,11 @@ from .._compat import huggingface
 from .._compat.paddle import data_ranks, paddle, profiled, without_autotuning
 from .._declared.annotations import Form
 from .._declared.classes import argument_to
-from .._declared.collator import Collator
 from .._declared.entry_reader import EntryReader
+from .._declared.traits import traits_of
 from .._devices import Place
 from .._errors import CollateError
+from .._kinds import inherits
 from .._sampler.spares import Spares
 from . import checkpoint
 from .datasets import is_stream, offers_shards
@@ -28,7 +29,7 @@ from .executors import Feeds
 from .iterator import Epoch, EpochIterator
 from .messages import Job, OnError
 from .notes import warn
-from .options import Options, Workers, check_arguments
+from .options import Options, Workers, check_arguments, on_error_of, sharded_of, uses_threads
 from .order.samplers import SamplerEpochs, Samplers
 from .order.source import IndexedSource
 from .position import Position
@@ -131,7 +132,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         reseed: bool | None = None,
         worker_type: Literal["process", "thread"] = "process",
         sharded: bool | Literal["shards"] | None = None,
-        on_error: OnError = "raise",
+        on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: int = 100,
     ) -> None:
         check_arguments(feed_list, num_workers, collate_fn)
@@ -140,10 +141,10 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             shuffle=shuffle,
             persistent=persistent_workers,
             as_tensors=collate_fn is None if as_tensors is None else as_tensors,
-            worker_type=worker_type,
-            sharded=sharded,
+            threads=uses_threads(worker_type),
+            sharded=sharded_of(sharded),
             reseed=reseed,
-            on_error=on_error,
+            on_error=on_error_of(on_error),
             max_errors=max_errors,
             split=split_of(dataset, batch_sampler, num_replicas, rank, equal_steps),
         )
@@ -151,7 +152,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             options = self._options
             check_sampler_fits(sampler, batch_sampler, shuffle, options.is_stream, options.split)
             self.sampler = sampler
-        if self._deals_without_threads() and num_workers and worker_init_fn:
+        if self._options.splits_stream_inline and num_workers and worker_init_fn:
             raise ValueError(
                 "a stream that is dealt out over ranks is read without thread workers, so "
                 "worker_init_fn would never run. Pass worker_type='process'."
@@ -323,12 +324,12 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     def _source(self) -> Source:
         options, seed = self._options, self._epochs.latest.position.start.seed
         workers = Workers(
-            count=0 if self._deals_without_threads() else self.num_workers,
+            count=0 if options.splits_stream_inline else self.num_workers,
             depth=self.prefetch_factor,
             timeout=self.timeout,
             shared_memory=self.use_shared_memory,
             persistent=options.persistent,
-            threads=options.worker_type == "thread",
+            threads=options.threads,
             fixed_turns=(self.worker_init_fn is not None and seed is None)
             or options.reseed is False,
         )
@@ -347,11 +348,6 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         }
         return StreamSource(self._handle, settings, options.sharded, workers)
 
-    def _deals_without_threads(self) -> bool:
-        """A thread shares the global generators with the step, so the ranks could draw apart."""
-        options = self._options
-        return options.is_stream and bool(options.split) and options.worker_type == "thread"
-
     def _batch_sampler(self) -> Any:
         return self._singles if self.batch_sampler is None else self.batch_sampler
 
@@ -359,43 +355,42 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         sampler = self._batch_sampler()
         if sampler is None:
             sampler = paddle().io.BatchSampler(self.dataset, shuffle=self._options.shuffle)
-        return Samplers(sampler, self.dataset, self._options.on_error == "replace")
+        return Samplers(sampler, self.dataset, self._options.on_error is OnError.REPLACE)
 
     def _sampler_epochs(self) -> SamplerEpochs:
         return SamplerEpochs(None if self._options.is_stream else self._batch_sampler())
 
     def _job(self, position: Position) -> Job:
-        options, start = self._options, position.start
-        batched, collate = self.batch_sampler is not None, self.collate_fn
+        options, batched = self._options, self.batch_sampler is not None
+        collate = self.collate_fn
         if collate is None:
             collate = default_collate_fn if batched else default_convert_fn
-        is_default = collate is default_collate_fn
-        declared = type(collate).__call__ is vars(Collator)["__call__"]  # a subclass may differ
-        alone = is_default or (declared and not vars(collate)["_runs_user_code"])
+        traits = traits_of(collate)
         job = Job(
             dataset=self.dataset,
             collate=collate,
             worker_init_fn=self.worker_init_fn,
             batched=batched,
-            seeded=start.seed is not None,
+            seeded=position.start.seed is not None,
             reseed=options.reseed,
-            takes_columns=is_default or declared,
-            collates_alone=alone,
-            drops_none=declared and batched and vars(collate)["_skip_none"],
+            takes_columns=traits.takes_columns,
+            collates_purely=traits.is_pure,
+            drops_none=traits.drops_none and batched,
             # A Collator's lists keep the dataset's arrays, which Tensors must not share.
-            own_batches=is_default or (alone and not options.as_tensors),
+            own_batches=traits.is_pure
+            and (collate is default_collate_fn or not options.as_tensors),
             on_error=options.on_error,
             max_errors=options.max_errors,
-            spares=self._samplers().spares if options.on_error == "replace" else Spares(),
+            spares=self._samplers().spares if options.on_error is OnError.REPLACE else Spares(),
         )
         if not options.is_stream:
             return job
         ranks = 1 if options.split else max(data_ranks().replicas, huggingface.nodes(self.dataset))
         return dataclasses.replace(
             job,
-            reseed=True if start.legacy else options.reseed,  # or the replay would differ
+            reseed=True if position.start.legacy else options.reseed,  # or the replay would differ
             stream=self._handle,
-            sharding=start.sharding,
+            sharding=position.start.sharding,
             several_readers=max(len(position.readers), ranks) > 1,
             split=options.split,
             batch_size=self.batch_size or 1,
@@ -407,11 +402,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
         form = getattr(self, "__orig_class__", type(self))
         # Checkers vouch only for a function's own result, and for a subclass's own `__iter__`.
         vouched = self.collate_fn is not None and not self._options.as_tensors
-        if (
-            not vouched
-            and form is not DataLoader
-            and type(self).__iter__ is vars(DataLoader)["__iter__"]
-        ):
+        if not vouched and form is not DataLoader and inherits(self, DataLoader, "__iter__"):
             with contextlib.suppress(CollateError):  # its names exist only for checkers
                 if (batch := argument_to(DataLoader, form)).form is not Form.ANY:
                     return held_to(EntryReader(()).entry(batch), deliver)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import count, repeat
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._containers import maker_of
 from .._errors import brief
@@ -15,8 +15,15 @@ from .._sampler.spares import Spares
 from .position import Origin, ReaderPosition, Sharding, Snapshot
 from .updates import SetEpoch, Updates
 
-OnError: TypeAlias = Literal["raise", "skip", "replace"]
 _INDICES_SHOWN = 1000
+
+
+class OnError(Enum):
+    """The values are those of the argument."""
+
+    RAISE = "raise"
+    SKIP = "skip"
+    REPLACE = "replace"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +36,13 @@ class Job:
     batched: bool
     seeded: bool
     reseed: bool | None
-    takes_columns: bool  # whether `collate` is ours
-    collates_alone: bool  # whether it also runs none of the user's code
-    drops_none: bool  # whether it leaves out the samples that are None
+    # These three are `collate`'s traits.
+    takes_columns: bool
+    collates_purely: bool
+    drops_none: bool
     own_batches: bool  # whether a batch is known to share no memory with anything
-    on_error: OnError = "raise"
-    max_errors: int = 0
+    on_error: OnError
+    max_errors: int
     spares: Spares
     # These are for streams, whose readers cut the batches.
     stream: Any = None  # the dataset's `StreamHandle`

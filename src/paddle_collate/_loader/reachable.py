@@ -1,4 +1,8 @@
-"""The objects that a dataset or a function holds, found without running any of its code."""
+"""The objects that a dataset or a function holds, found without running any of its code.
+
+The loader looks among them for random generators, open files and Hugging Face streams. The search
+follows attributes, containers and the globals that methods name.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,7 @@ from typing import Any
 import numpy as np
 
 from .._kinds import CONTAINERS, Kind, kind_of_class
+from .contents import attributes_of, class_of, walk
 
 _SMALL_CONTAINER = 128
 _MAX_OBJECTS = 20_000
@@ -41,57 +46,20 @@ _GENERATORS: Any = (
 
 def reachable(root: object, most: int = _MAX_OBJECTS) -> list[object]:
     """`root` and what it leads to, nearest first, in an order that every process agrees on."""
-    found, seen = [root], {id(root)}
-    for value in found:
-        for part in _parts(value, probing=most < _MAX_OBJECTS):
-            if id(part) not in seen and _may_hold_more(type(part)):
-                seen.add(id(part))
-                found.append(part)
-        if len(found) > most:
-            break
-    return found
 
+    def inner(value: object) -> Iterator[object]:
+        parts = _parts(value, probing=most < _MAX_OBJECTS)
+        return (part for part in parts if _may_hold_more(type(part)))
 
-def attributes_of(value: object) -> dict[str, Any]:
-    """The instance's own dict, whatever its `__getattr__` would say."""
-    try:
-        attributes: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return attributes
-
-
-def slots_of(value: object) -> dict[str, Any]:
-    """The instance's slots that are set."""
-    slots: dict[str, Any] = {}
-    for name, slot in _slots(_class_of(value)):
-        with contextlib.suppress(AttributeError):
-            slots[name] = slot.__get__(value)
-    return slots
-
-
-@functools.lru_cache(maxsize=1024)
-def _slots(cls: type) -> list[tuple[str, MemberDescriptorType]]:
-    return [
-        (name, member)
-        for base in cls.__mro__
-        if "__slots__" in vars(base)
-        for name, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType)
-    ]
+    return walk(root, inner, most)
 
 
 def _may_hold_more(cls: Any) -> bool:
     return kind_of_class(cls) in _HOLDERS and not issubclass(cls, _OPAQUE)
 
 
-def _class_of(value: object) -> Any:
-    """Not `__class__`, which a proxy may compute."""
-    return type(value)
-
-
 def _parts(value: Any, probing: bool) -> Iterator[object]:
-    cls = _class_of(value)
+    cls = class_of(value)
     if cls is FunctionType:
         yield from _of_function(value)
     elif cls is MethodType:
@@ -106,7 +74,7 @@ def _parts(value: Any, probing: bool) -> Iterator[object]:
         elif cls is list or cls is collections.deque or issubclass(cls, tuple):
             yield from _entries(value, probing)
         yield from list(attributes_of(value).values())
-        yield from _of_class(_class_of(value), value)
+        yield from _of_class(class_of(value), value)
 
 
 def _entries(entries: Collection[object], probing: bool) -> Iterable[object]:
@@ -118,7 +86,7 @@ def _entries(entries: Collection[object], probing: bool) -> Iterable[object]:
 
 def _is_worth_a_search(entry: object) -> bool:
     """Whether it is a dataset or a transform, or leads to a generator."""
-    cls = _class_of(entry)
+    cls = class_of(entry)
     if kind_of_class(cls) is Kind.UNKNOWN and any(
         name in vars(base) for base in cls.__mro__ for name in _ENTRY_POINTS
     ):
@@ -149,7 +117,7 @@ def _class_members(cls: type) -> list[tuple[type, str]]:
         if base.__module__ != "builtins"
         for name, member in vars(base).items()
         if name in _ENTRY_POINTS or not name.endswith("__")
-        if _may_hold_more(_class_of(member))
+        if _may_hold_more(class_of(member))
     ]
     loading = loading_methods(cls)
     return [
@@ -177,7 +145,7 @@ def loading_methods(cls: type) -> list[FunctionType]:
 
 def _function_of(member: Any) -> Any:
     """What a method, or a property, runs. Any other member of a class is returned as it is."""
-    if issubclass(_class_of(member), _METHODS):
+    if issubclass(class_of(member), _METHODS):
         for name in ("__func__", "fget", "func"):
             member = getattr(member, name, member)
     return member
@@ -194,7 +162,7 @@ def _of_function(function: FunctionType) -> Iterator[object]:
     used += (function.__globals__.get(name) for name in names)
     modules: set[int] = set()
     for value in used:  # which grows by what it names in the user's modules, as in `utils.rng`
-        cls = _class_of(value)
+        cls = class_of(value)
         if cls is ModuleType and id(value) not in modules:
             modules.add(id(value))
             members = attributes_of(value)

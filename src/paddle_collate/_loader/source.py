@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from .._rng import derive, draw_seed
 from .checkpoint import Settings
 from .messages import Assignment, Outcome, Task
-from .options import Workers
+from .options import Sharded, Workers
 from .position import Position, Start
 
 
@@ -76,7 +76,7 @@ class Restored(NamedTuple):
     verify: bool = True
     order: RestoredOrder | None = None
     has_run_out: bool = False  # whether a stream has been taken through its last epoch's end
-    sharded: bool | Literal["shards"] | None = None  # the argument, as far as the state tells it
+    sharded: Sharded = Sharded.UNSPECIFIED  # the argument, as far as the state tells it
 
 
 def with_key(start: Start, workers: Workers) -> Start:

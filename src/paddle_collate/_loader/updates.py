@@ -15,7 +15,8 @@ from .._compat.paddle import paddle
 from .._randomness import GlobalStates, seed_globals, sparing_globals
 from .._rng import derive
 from .._sampler.arguments import epoch_of
-from .reachable import attributes_of, loading_methods, reachable, slots_of
+from .contents import attributes_of, slots_of
+from .reachable import loading_methods, reachable
 
 _PLAIN = (int, float, complex, str, bytes, np.number, np.bool_, type(None))
 _ABSENT = object()

@@ -116,7 +116,7 @@ class Threads:
     def begin(self, assignment: Assignment) -> None:
         count = self._options.count
         if not self._threads:
-            turns = CollateTurns() if count > 1 and not self._job.collates_alone else None
+            turns = CollateTurns() if count > 1 and not self._job.collates_purely else None
             contexts = (WorkerContext(Runs.IN_THREAD, number, count) for number in range(count))
             # Tensors go to the device from the caller's thread, whose current stream it is.
             self._readers = [reader_for(self._job, context, cpu(), turns) for context in contexts]

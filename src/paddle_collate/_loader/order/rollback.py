@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..contents import attributes_of
 from ..generators import generators_among, set_state, state_of
-from ..reachable import attributes_of
 
 
 class Rollback:

@@ -129,7 +129,7 @@ class Reader:
         job = self._job
         try:
             # The user's function may change the list, by which an error's index is found.
-            given = samples if job.collates_alone else samples[:]
+            given = samples if job.collates_purely else samples[:]
             batch = self._collate_fn(given if job.batched else samples[0])
         except NothingLeftError:
             return Outcome(empty=True, vanished=True)

@@ -13,7 +13,7 @@ from ..._table.columns import Column, Rows
 from ..._table.gathering import columns_of
 from ..._table.selection import in_range
 from ..checksums import of_indices
-from ..messages import Assignment, Failed, Outcome, Runs, Task, name_indices
+from ..messages import Assignment, Failed, OnError, Outcome, Runs, Task, name_indices
 from ..notes import USER_ERRORS, noted
 from .base import Reader
 from .refills import RefillGuard, shares_parts
@@ -27,7 +27,7 @@ class IndexedReader(Reader):
         self._rows = 0 if self._columns is None else len(self._columns)
         # Asked of the class: a wrapper's __getattr__ would hand out the wrapped dataset's.
         self._together = self._job.batched and hasattr(self._job.dataset.__class__, "__getitems__")
-        self._runs_user_code = self._columns is None or not self._job.collates_alone
+        self._runs_user_code = self._columns is None or not self._job.collates_purely
         self._refills = RefillGuard(
             self._context.runs is not Runs.IN_THREAD or self._context.workers == 1
         )
@@ -41,7 +41,7 @@ class IndexedReader(Reader):
             outcome = self._load_columns(self._columns, Rows(rows), task)
             if outcome is not None:
                 return outcome
-        if self._job.on_error != "raise":
+        if self._job.on_error is not OnError.RAISE:
             return self._load_what_reads(task)
         samples = self._read_together(task) if self._together else None
         if samples is None:
@@ -149,7 +149,7 @@ class IndexedReader(Reader):
         job, key, rank = self._job, self._assignment.key, self._assignment.rank
         raised: dict[int, Failed] = {}
         candidates: Iterable[Any] = [task.indices[position]]
-        if job.on_error == "replace":
+        if job.on_error is OnError.REPLACE:
             others = substitutes(job, task, position, (key, rank, task.number, position))
             untried = (
                 o for o in others if (k := of_indices([o])) not in failed and k not in raised
@@ -169,7 +169,7 @@ class IndexedReader(Reader):
                 indices.append(index)
                 return samples
         failed |= raised
-        if job.on_error == "replace" and len(failed) <= job.max_errors:
+        if job.on_error is OnError.REPLACE and len(failed) <= job.max_errors:
             own = of_indices([task.indices[position]])
             failed[own] = failed[own]._replace(has_no_substitute=True)
         return []

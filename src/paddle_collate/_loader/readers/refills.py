@@ -6,19 +6,17 @@ Where the sharing was meant, a copy does less harm than an error would.
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..._containers import is_tuple, maker_of, parts_of
 from ..._kernels.operands import values_of
 from ..._kinds import Kind, classes_of, kind_of
 from ..._paddle import is_sparse
-from ..reachable import attributes_of
+from ..contents import SEQUENCES, contents_of, walk, with_contents
 from .ownership import copy_of
 
 _T = TypeVar("_T")
@@ -137,11 +135,11 @@ class RefillGuard:
         if depth > _MAX_DEPTH or id(value) in self._pointed_to or not _is_container(value):
             return value
         is_refilled = id(value) in self._refilled
-        entries = earlier.entries(value) if earlier and is_refilled else _entries(value)
+        entries = earlier.entries(value) if earlier and is_refilled else contents_of(value)
         own = {key: self._detached(part, earlier, depth + 1) for key, part in entries.items()}
         if not is_refilled and all(own[key] is part for key, part in entries.items()):
             return value
-        return _rebuilt(value, own)
+        return with_contents(value, own)
 
 
 def shares_parts(first: Any, others: list[Any]) -> bool:
@@ -165,7 +163,7 @@ class _Remembered:
         self._sample, self._parts = sample, _parts(sample)
         self._objects = {id(part): part for part in self._parts[1:] if _is_object(part)}
         self._before = {
-            _key(part): copy_of(_excerpt(part)) if _is_array(part) else _entries(part)
+            _key(part): copy_of(_excerpt(part)) if _is_array(part) else contents_of(part)
             for part in self._parts
         }
 
@@ -185,7 +183,7 @@ class _Remembered:
         before = self._before[_key(part)]
         if _is_array(part):
             return values_of(_excerpt(part)).tobytes() != values_of(before).tobytes()
-        now = _entries(part)
+        now = contents_of(part)
         same = now.keys() == before.keys() and all(_same(now[key], before[key]) for key in now)
         return not (same or self.is_vocabulary(part))
 
@@ -193,7 +191,7 @@ class _Remembered:
         """Whether it is a container inside the sample that is added to, or that counts things."""
         if part is self._sample or _is_array(part):
             return False
-        before, now = self._before[id(part)], _entries(part)
+        before, now = self._before[id(part)], contents_of(part)
         kept = [_same(now.get(key), old) for key, old in before.items()]
         if part.__class__ is not dict:
             return all(kept) and len(now) > len(before)
@@ -223,16 +221,15 @@ def _refilled_too_late() -> RuntimeError:
 
 def _parts(sample: Any, skipped: Collection[int] = ()) -> list[Any]:
     """The sample, and the arrays and containers in it."""
-    parts = [sample] if _is_array(sample) or _is_container(sample) else []
-    seen = {id(sample), *skipped}
-    for part in islice(parts, _MAX_PARTS):  # which grows on the way
+
+    def inner(part: Any) -> Iterator[Any]:
         if _is_array(part) or (part.__class__ is list and classes_of(part) <= {int, float, str}):
-            continue
-        for entry in islice(_entries(part).values(), _MAX_PARTS - min(len(parts), _MAX_PARTS)):
-            if id(entry) not in seen and (_is_array(entry) or _is_container(entry)):
-                seen.add(id(entry))
-                parts.append(entry)
-    return parts
+            return
+        for entry in islice(contents_of(part).values(), _MAX_PARTS):
+            if id(entry) not in skipped and (_is_array(entry) or _is_container(entry)):
+                yield entry
+
+    return walk(sample, inner, _MAX_PARTS) if _is_array(sample) or _is_container(sample) else []
 
 
 def _is_array(value: Any) -> bool:
@@ -244,38 +241,18 @@ def _is_container(value: Any) -> bool:
     """A lazy container is not opened, and a large one is taken for a table of the dataset's."""
     if issubclass(value.__class__, dict):
         return len(value) <= _MAX_PARTS
-    if issubclass(value.__class__, (list, tuple, bytearray)):
+    if issubclass(value.__class__, (*SEQUENCES, bytearray)):
         return len(value) <= _SMALL_VALUES
     is_data = kind_of(value) in (Kind.MAPPING, Kind.RECORD, Kind.UNKNOWN) and not callable(value)
-    return is_data and bool(attributes_of(value))
+    return is_data and not isinstance(value, (set, frozenset)) and bool(contents_of(value))
 
 
 def _is_object(part: Any) -> bool:
-    return part.__class__ not in (dict, list, tuple, bytearray) and not _is_array(part)
-
-
-def _entries(container: Any) -> dict[Any, Any]:
-    if issubclass(container.__class__, (list, tuple, bytearray)):
-        return parts_of(container, Kind.SEQUENCE)
-    return dict(container if issubclass(container.__class__, dict) else attributes_of(container))
-
-
-def _rebuilt(like: Any, entries: dict[Any, Any]) -> Any:
-    cls = like.__class__
-    if is_tuple(cls):
-        return maker_of(cls)(entries.values())
-    result = copy.copy(like)
-    if issubclass(cls, (list, bytearray)):
-        result[:] = entries.values()
-    else:
-        own = result if issubclass(cls, dict) else attributes_of(result)
-        own.clear()
-        own.update(entries)
-    return result
+    return part.__class__ not in (dict, *SEQUENCES, bytearray) and not _is_array(part)
 
 
 def _size(part: Any) -> int:
-    return math.prod(part.shape) if _is_array(part) else len(_entries(part))
+    return math.prod(part.shape) if _is_array(part) else len(contents_of(part))
 
 
 def _excerpt(array: Any, most: int = _MAX_VALUES) -> Any:

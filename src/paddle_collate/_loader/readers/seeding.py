@@ -52,7 +52,7 @@ class Seeding:
         job, owners = self._job, dict[str, object]()
         if self._is_active and job.reseed is not False:
             owners = {} if job.stream else {"the dataset": job.dataset}
-            owners |= {} if job.collates_alone else {"the collate function": job.collate}
+            owners |= {} if job.collates_purely else {"the collate function": job.collate}
         # A stream's generators may decide its split.
         held = held_by(owners.values(), spared=job.dataset if job.stream else None)
         self._held = Reseeder(held if job.reseed else [])
@@ -130,7 +130,7 @@ class Seeding:
         `batch` tells this batch of a stream that is dealt out from all others.
         """
         split = self._job.split
-        if not (self._spares_stream or split) or self._job.collates_alone:
+        if not (self._spares_stream or split) or self._job.collates_purely:
             return collate()
 
         def seeded() -> _T:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from ..._compat import huggingface
 from ..._sampler.arguments import epoch_of
 from ..datasets import Stream, offers_shards
 from ..messages import Job, WorkerContext
+from ..options import Sharded
 from ..position import Sharding
 
-Sharded: TypeAlias = bool | Literal["shards"] | None
 BY_THE_LOADER = (Sharding.LOADER_SHARDED, Sharding.NODE_THEN_WORKER)
 _SAY_WHICH = (
     "Pass sharded=True if each worker's copy yields its own share, as by "
@@ -26,18 +26,19 @@ class Readers(NamedTuple):
 
 def readers_of(stream: object, sharded: Sharded, workers: int, is_dealt: bool) -> Readers:
     """Each reader deals out its own share, so more of them change which samples a rank gets."""
-    if workers < 2 or sharded is False:
+    if workers < 2 or sharded is Sharded.NOT:
         return Readers(Sharding.ALONE)
-    if sharded is True:
+    if sharded is Sharded.BY_ITSELF:
         return Readers(Sharding.SELF_SHARDED, workers)
-    if not offers_shards(stream) or (is_dealt and not sharded):
+    is_asked = sharded is Sharded.BY_SHARDS
+    if not offers_shards(stream) or (is_dealt and not is_asked):
         return Readers(Sharding.UNSPECIFIED)
     sharding = Sharding.LOADER_SHARDED
     if huggingface.is_stream(stream):
-        may_split = huggingface.shards_keep_rank if sharded else huggingface.shards_keep_samples
+        may_split = huggingface.shards_keep_rank if is_asked else huggingface.shards_keep_samples
         if not may_split(stream):
             return Readers(Sharding.UNSPECIFIED)
-        if sharded or huggingface.is_split_by_node(stream):
+        if is_asked or huggingface.is_split_by_node(stream):
             sharding = Sharding.NODE_THEN_WORKER
     number = min(workers, stream.num_shards)
     return Readers(sharding, number) if number > 1 else Readers(Sharding.ALONE)

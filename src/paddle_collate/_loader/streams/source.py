@@ -16,11 +16,11 @@ from ..checkpoint import Settings
 from ..datasets import has_state, offers_shards
 from ..messages import Action, Assignment, Opened, Outcome, Resume, Step, Task
 from ..notes import warn
-from ..options import Workers
+from ..options import Sharded, Workers
 from ..position import Position, ReaderPosition, Sharding, Start
 from ..source import NextEpoch, Plan, Restored, with_key
 from .handle import StreamHandle, same_state
-from .sharding import Readers, Sharded, one_reader_warning, readers_of
+from .sharding import Readers, one_reader_warning, readers_of
 
 # A replay says how far it is after this long, or after `timeout`, and then ever more rarely.
 _FIRST_NOTICE_SECONDS = 10.0
@@ -37,7 +37,7 @@ class StreamSource:
     ) -> None:
         self._handle = handle
         self._settings = settings
-        self._sharded: Sharded = sharded
+        self._sharded = sharded
         self._workers = workers
         self._is_dealt = bool(settings["split"])
         # One that offers shards begins each epoch anew, so only its place within one is kept.
@@ -59,11 +59,15 @@ class StreamSource:
         begun = position.is_under_way and _has_begun(position)
         carried = start.carried if self._may_carry else ()
         saved = len(position.readers) if begun else len(carried)
-        if saved > 1 and self._sharded is None and not offers_shards(self._handle.stream):
-            self._sharded = True
+        if (
+            saved > 1
+            and self._sharded is Sharded.UNSPECIFIED
+            and not offers_shards(self._handle.stream)
+        ):
+            self._sharded = Sharded.BY_ITSELF
         readers = self._saved_readers(position) if begun else self._readers()
         here = min(readers.number, max(self._workers.count, 1))
-        if saved not in (0, here) and (saved > 1 or self._sharded is True):
+        if saved not in (0, here) and (saved > 1 or self._sharded is Sharded.BY_ITSELF):
             raise ValueError(
                 f"cannot resume exactly: the stream had {saved} reader{'s' * (saved > 1)} when "
                 f"the state was saved, but has {here} here. Keep num_workers and sharded."
@@ -150,11 +154,11 @@ class StreamSource:
     def _saved_readers(self, position: Position) -> Readers:
         """An epoch ends with the readers that it began with, if the arguments allow that."""
         readers, saved = self._readers(), len(position.readers)
-        if self._sharded is True or readers.number == saved == 1:
+        if self._sharded is Sharded.BY_ITSELF or readers.number == saved == 1:
             return readers
         if saved == 1:
             return Readers(Sharding.ALONE)
-        if self._sharded is False or not offers_shards(self._handle.original):
+        if self._sharded is Sharded.NOT or not offers_shards(self._handle.original):
             return readers
         return Readers(position.start.sharding or Sharding.LOADER_SHARDED, saved)
 

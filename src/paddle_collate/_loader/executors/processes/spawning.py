@@ -8,8 +8,8 @@ from typing import Any
 
 from ...._errors import brief
 from ...._pickling import REDUCERS
+from ...contents import attributes_of
 from ...messages import Job
-from ...reachable import attributes_of
 
 
 def dump_job(job: Job) -> bytes:
