@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from ._devices import Place, Tensor, cpu, destination, is_cpu, upload
 from ._errors import CollateError, CollateTypeError, CollateValueError
 from ._memory import Array, DType
 
-_NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
-TENSOR_DTYPES: frozenset[DType] = frozenset(map(np.dtype, _NAMES.split()))
+_REAL = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+TENSOR_DTYPES: frozenset[DType] = frozenset(map(np.dtype, (*_REAL, "complex64", "complex128")))
 # Paddle reads uint16 as bfloat16, and has no kernels for the wider two.
 _WIDER: dict[DType, DType] = {
     np.dtype(np.uint16): np.dtype(np.int32),
@@ -26,8 +25,14 @@ _COPY_IS_FASTER = 2048  # elements
 
 
 @functools.cache
-def complex_dtypes() -> frozenset[Any]:
-    return frozenset({paddle().complex64, paddle().complex128})
+def _real_dtypes() -> frozenset[int]:
+    """By id, since hashing or comparing a Paddle dtype takes as long as stacking two Tensors."""
+    return frozenset(id(getattr(paddle(), name)) for name in _REAL)
+
+
+def is_complex(tensor: Tensor) -> bool:
+    dtype = tensor.dtype
+    return id(dtype) not in _real_dtypes() and dtype in (paddle().complex64, paddle().complex128)
 
 
 def is_tensor_class(cls: type) -> bool:

@@ -54,6 +54,16 @@ def tensor_init() -> Callable[..., None]:
     return init
 
 
+@functools.cache
+def stacking_ops() -> tuple[Callable[[Any], bool], Callable[..., Any]]:
+    """`Tensor.is_dense`, which raises TypeError for what is no Tensor, and the bare `stack`.
+
+    `paddle.stack` wraps that in Python, which takes as long as stacking five small Tensors. It
+    writes into the memory of its `out=`, where Paddle knows that argument; Paddle 3.0 ignores it.
+    """
+    return paddle().Tensor.is_dense, paddle()._C_ops.stack
+
+
 # Random numbers
 
 

@@ -64,7 +64,13 @@ class Splitting(NamedTuple):
 
 
 class Field:
+    """One node of a declaration. It keeps nothing from one batch to the next.
+
+    A field that reads no samples is made from what earlier fields have left in the `Layouts`.
+    """
+
     reads_samples = True
+    reads_own_masks = False
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         raise NotImplementedError

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import sub
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -28,121 +28,127 @@ from .._kernels.pieces import Pieces
 from .._kernels.ragged import Joining
 from .._kernels.rows import Filling, fill_in_order
 from .._kinds import Kind, kind_of
-from .._memory import Array, DType, empty
+from .._memory import Array, DType
 from .._paddle import to_array, to_tensor
 from .fields import Field, Layouts, Measured, Splitting, axes_alike, layout_of
 from .shapes import Path
 from .targets import Target
 
 
-class Joints(NamedTuple):
-    offsets: list[int]  # one more than there are samples
-    size: int  # of the joined axis, with its padding
-    filling: Filling | None = None  # if the samples lie in rows. `offsets` leave the gaps out.
+class Boundaries:
+    """Where a concatenated field's samples lie in one batch."""
 
-    @property
+    __slots__ = ("filling", "lengths", "size")
+
+    def __init__(self, lengths: list[int], size: int, filling: Filling | None) -> None:
+        self.lengths = lengths
+        self.size = size  # of the joined axis, with its padding
+        self.filling = filling  # if the samples lie in rows
+
     def starts(self) -> list[int]:
-        return self.filling.starts if self.filling else self.offsets
+        """Without rows, the end of the last sample follows."""
+        return self.filling.starts if self.filling else _offsets(self.lengths)
 
 
 @dataclass
 class Concatenated(Field):
+    """A field with the rule `Concat`. It leaves its `Boundaries` in the layouts, under `path`."""
+
     path: Path
     target: Target
     axis: int
     padder: Padder | None  # for `to`
     first: Padder | None  # whose value is `first`
     rows: int | None = None
+    # Set once all fields are linked.
     shift_by: Concatenated | None = None
     like: Concatenated | None = None
     offsets: Measured | None = None
     lengths: Measured | None = None
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
+        target, axis, padder = self.target, self.axis, self.padder
         try:
-            batch, offsets = concat(samples, self.axis, self.target.dtype)
+            pads_last = self.shift_by or self.rows
+            batch, lengths = concat(samples, axis, target.dtype, None if pads_last else padder)
         except CollateError as error:
-            raise self.target.outline.blamed(error, samples, layouts, self.joining) from None
+            raise target.outline.blamed(error, samples, layouts, self.joining) from None
         if self.like:
-            self._require_same(offsets, self.like.path, layouts)
-        hollow = not offsets[-1] and not any(hasattr(sample, "dtype") for sample in samples)
-        if hollow and self.padder and self.target.dtype is None:
-            batch = batch.astype(np.asarray(self.padder.value).dtype)  # empty lists say nothing
+            self._require_same(lengths, self.like.path, layouts)
+        is_empty = padder and target.dtype is None and not batch.shape[axis]
+        if padder and is_empty and not any(hasattr(sample, "dtype") for sample in samples):
+            batch = batch.astype(np.asarray(padder.value).dtype)  # empty lists say nothing
         if self.shift_by:
-            amounts = layout_of(self.shift_by.path, self.shift_by.path, layouts).starts
-            values = batch if kind_of(batch) is Kind.ARRAY else to_array(batch).copy()
-            if not values.size and self.target.dtype is None and values.dtype.kind == "f":
-                values = values.astype(np.int64)  # empty lists of indices
-            shift(values, self.axis, offsets, amounts)
-            batch = values if kind_of(batch) is Kind.ARRAY else to_tensor(values)
-        filling = self._filling(offsets)
-        if self.padder and not filling:
-            batch = self._pad(self.padder, batch, offsets)
+            batch = self._shifted(batch, lengths, self.shift_by.path, layouts)
+        filling = self._filling(lengths) if self.rows else None
+        if padder and not filling and batch.shape[axis] != padder.sizes[0].least:
+            batch = self._padded(padder, batch, lengths)
         if self.first:
-            batch = self._replace_firsts(self.first, batch, offsets)
-        layouts[self.path] = Joints(offsets, batch.shape[self.axis], filling)
-        if self.padder and filling:
-            ends = list(accumulate(map(sum, filling.lengths), initial=0))
-            batch = self.padder.pad(_slices(batch, self.axis % batch.ndim, ends), None, None)[0]
-        return self.target.finish(batch, samples, layouts, self.joining)
+            batch = self._replace_firsts(self.first, batch, lengths)
+        layouts[self.path] = Boundaries(lengths, batch.shape[axis], filling)
+        if padder and filling:
+            rows = _slices(batch, axis % batch.ndim, _offsets(map(sum, filling.lengths)))
+            batch = padder.pad(rows, None, None)[0]
+        return target.finish(batch, samples, layouts, self.joining)
 
     @functools.cached_property
     def joining(self) -> Joining:
         return Joining(bool(self.rows), (self.axis,), self.padder.value if self.padder else 0, True)
 
-    def _filling(self, offsets: list[int]) -> Filling | None:
+    def _filling(self, lengths: list[int]) -> Filling | None:
         if self.rows and self.padder:
-            return fill_in_order(offsets, self.rows, self.padder.sizes[0].least)
+            return fill_in_order(lengths, self.rows, self.padder.sizes[0].least)
         return None
 
     @staticmethod
-    def _require_same(offsets: list[int], path: Path, layouts: Layouts) -> None:
-        theirs = layout_of(path, path, layouts).offsets
-        if offsets != theirs:
-            sample = next(i for i, (a, b) in enumerate(zip(offsets[1:], theirs[1:])) if a != b)
-            own, other = (each[sample + 1] - each[sample] for each in (offsets, theirs))
+    def _require_same(lengths: list[int], path: Path, layouts: Layouts) -> None:
+        theirs = layout_of(path, path, layouts).lengths
+        if lengths != theirs:
+            sample = next(i for i, (a, b) in enumerate(zip(lengths, theirs)) if a != b)
             raise CollateValueError(
-                f"has length {own}, but {other} in {format_path(path)}, which it is joined like",
+                f"has length {lengths[sample]}, but {theirs[sample]} in {format_path(path)}, "
+                "which it is joined like",
                 "Every later sample would be shifted against that field.",
                 sample,
             )
 
-    def _pad(self, padder: Padder, batch: Any, offsets: list[int]) -> Any:
-        size = padder.sizes[0].least
-        if offsets[-1] > size:
-            sample = next(i for i, end in enumerate(offsets[1:]) if end > size)
+    def _shifted(self, batch: Any, lengths: list[int], by: Path, layouts: Layouts) -> Any:
+        is_array = batch.__class__ is np.ndarray or kind_of(batch) is Kind.ARRAY
+        values = batch if is_array else to_array(batch).copy()
+        if not values.size and self.target.dtype is None and values.dtype.kind == "f":
+            values = values.astype(np.int64)  # empty lists of indices
+        shift(values, self.axis, lengths, layout_of(by, by, layouts).starts())
+        return values if is_array else to_tensor(values)
+
+    def _padded(self, padder: Padder, batch: Any, lengths: list[int]) -> Any:
+        if batch.shape[self.axis] > (size := padder.sizes[0].least):
+            sample, end = next(each for each in enumerate(accumulate(lengths)) if each[1] > size)
             raise CollateValueError(
-                f"ends at {offsets[sample + 1]}, but the field is padded to {size}",
+                f"ends at {end}, but the field is padded to {size}",
                 "Pad to a larger size, or form batches with LengthBatchSampler(packed=True).",
                 sample,
             )
-        if batch.__class__ is not np.ndarray or batch.dtype.kind not in "bif":
-            return padder.pad([batch], None, None)[0][0]
-        axis, shape = self.axis % batch.ndim, list(batch.shape)
-        shape[axis] = size
-        out, before = empty(tuple(shape), batch.dtype), (slice(None),) * axis
-        out[(*before, slice(offsets[-1]))] = batch
-        out[(*before, slice(offsets[-1], None))] = padder.fill(batch.dtype)
-        return out
+        return padder.pad([batch], None, None)[0][0]
 
-    def _replace_firsts(self, first: Padder, batch: Any, offsets: list[int]) -> Any:
-        starts = list(dict.fromkeys(offsets))[:-1]  # an empty sample has none
-        if starts:
-            is_tensor = kind_of(batch) is Kind.TENSOR
-            value = first.tensor_fill(batch) if is_tensor else first.fill(batch.dtype)
-            where = pack_column(starts, int)
+    def _replace_firsts(self, first: Padder, batch: Any, lengths: list[int]) -> Any:
+        # An empty sample has no first element.
+        if lengths := lengths if all(lengths) else list(filter(None, lengths)):
+            starts = np.add.accumulate(pack_column([0, *lengths[:-1]], int))
             before = (slice(None),) * (self.axis % batch.ndim)
-            batch[(*before, to_tensor(where) if is_tensor else where)] = value
+            if batch.__class__ is np.ndarray or kind_of(batch) is Kind.ARRAY:
+                batch[(*before, starts)] = first.fill(batch.dtype)
+            else:
+                batch[(*before, to_tensor(starts))] = first.tensor_fill(batch)
         return batch
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
         value = self.target.squeezed(value)
         parts = self._cut(value, self.axis % max(value.ndim - bool(self.rows), 1), splitting)
         if self.shift_by:
-            amounts = self.shift_by.joints(splitting).starts
+            amounts = self.shift_by.boundaries(splitting).starts()
             parts = [p - n if 0 not in p.shape else p for p, n in zip(parts, amounts)]
             if first := self.first:  # which was written after the shift
-                return [self._replace_firsts(first, p, [0, p.shape[self.axis]]) for p in parts]
+                return [self._replace_firsts(first, p, [p.shape[self.axis]]) for p in parts]
         return parts
 
     def split_alike(self, value: Any, splitting: Splitting, own: Any) -> list[Any] | None:
@@ -153,9 +159,8 @@ class Concatenated(Field):
 
     def _cut(self, value: Any, axis: int, splitting: Splitting) -> list[Any]:
         """`axis` is that of a sample."""
-        offsets, _, filling = self.joints(splitting)
-        if not filling:
-            return _cut(value, axis, offsets, is_padded=bool(self.padder))
+        if not (self.rows and (filling := self.boundaries(splitting).filling)):
+            return _cut(value, axis, self._offsets_in(splitting), is_padded=bool(self.padder))
         if (*value.shape[:1], *value.shape[axis + 1 : axis + 2]) != (self.rows, filling.size):
             raise CollateValueError(
                 f"the field has shape {tuple(value.shape)}, "
@@ -164,19 +169,20 @@ class Concatenated(Field):
         value = value.detach() if kind_of(value) is Kind.TENSOR else value
         return [value[(row, *[slice(None)] * axis, part)] for row, part in filling.places()]
 
-    def joints(self, splitting: Splitting) -> Joints:
-        offsets = self.boundaries(splitting)
+    def boundaries(self, splitting: Splitting) -> Boundaries:
+        offsets = self._offsets_in(splitting)
         if self.rows and offsets != sorted(offsets):
             raise CollateValueError(f"a length of {format_path(self.path)} is negative")
-        return Joints(offsets, offsets[-1], self._filling(offsets))
+        lengths = list(map(sub, offsets[1:], offsets))
+        return Boundaries(lengths, offsets[-1], self._filling(lengths))
 
-    def boundaries(self, splitting: Splitting) -> list[int]:
+    def _offsets_in(self, splitting: Splitting) -> list[int]:
         if (offsets := splitting.values(self.offsets)) is not None:
             return list(map(int, offsets.tolist()))
         if (lengths := splitting.values(self.lengths)) is not None:
-            return list(accumulate(map(int, lengths.tolist()), initial=0))
+            return _offsets(map(int, lengths.tolist()))
         if self.like:
-            return self.like.boundaries(splitting)
+            return self.like._offsets_in(splitting)
         raise CollateValueError(
             f"the batch does not say where the samples of {format_path(self.path)} begin",
             f"Add a field with {'' if self.rows else 'Offsets() or '}Lengths() of it to the "
@@ -203,7 +209,7 @@ class Counted(Field):
             )
         if not (kind_of(value) is Kind.SEQUENCE or getattr(value, "ndim", False)):
             raise CollateTypeError(f"the field {describe(value)}, which has no rows to count")
-        return _cut(value, 0, list(accumulate(counts.tolist(), initial=0)), is_padded=False)
+        return _cut(value, 0, _offsets(counts.tolist()), is_padded=False)
 
 
 def _cut(value: Any, axis: int, offsets: list[int], is_padded: bool) -> list[Any]:
@@ -223,29 +229,32 @@ def _slices(value: Any, axis: int, offsets: list[int]) -> list[Any]:
     return [value[(*before, slice(start, end))] for start, end in pairwise(offsets)]
 
 
-def offsets_of(joints: Joints, dtype: DType | None) -> Array:
-    return _as(pack_column(joints.starts, int), dtype)
+def _offsets(lengths: Iterable[int]) -> list[int]:
+    return list(accumulate(lengths, initial=0))
 
 
-def joined_lengths(joints: Joints, dtype: DType | None) -> Array:
-    offsets = pack_column(joints.offsets, int)
-    return _as(offsets[1:] - offsets[:-1], dtype)
+def offsets_of(boundaries: Boundaries, dtype: DType | None) -> Array:
+    return _as(pack_column(boundaries.starts(), int), dtype)
 
 
-def positions_of(joints: Joints, dtype: DType | None) -> Array:
-    positions = _pieces(joints).positions()
-    return _as(positions if joints.filling else positions[0], dtype)
+def joined_lengths(boundaries: Boundaries, dtype: DType | None) -> Array:
+    return _as(pack_column(boundaries.lengths, int), dtype)
 
 
-def segments_of(joints: Joints, dtype: DType | None) -> Array:
-    segments = _pieces(joints).segments()
-    return _as(segments if joints.filling else segments[0], dtype)
+def positions_of(boundaries: Boundaries, dtype: DType | None) -> Array:
+    positions = _pieces(boundaries).positions()
+    return _as(positions if boundaries.filling else positions[0], dtype)
 
 
-def _pieces(joints: Joints) -> Pieces:
-    if joints.filling:
-        return Pieces(joints.filling.lengths, joints.filling.size, count_on=True)
-    return Pieces([list(map(sub, joints.offsets[1:], joints.offsets))], joints.size)
+def segments_of(boundaries: Boundaries, dtype: DType | None) -> Array:
+    segments = _pieces(boundaries).segments()
+    return _as(segments if boundaries.filling else segments[0], dtype)
+
+
+def _pieces(boundaries: Boundaries) -> Pieces:
+    if filling := boundaries.filling:
+        return Pieces(filling.lengths, filling.size, count_on=True)
+    return Pieces([boundaries.lengths], boundaries.size)
 
 
 def _as(values: Array, dtype: DType | None) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -184,8 +185,8 @@ class Outline:
         return value.reshape([size for axis, size in enumerate(value.shape) if axis not in new])
 
     def _unsqueezed(self, own: Sequence[Any]) -> list[Any]:
-        shape, rank = list(own), len(own) + len(self.new_axes)
-        axes = sorted({axis % rank for axis in self.new_axes if -rank <= axis < rank})
+        shape = list(own)
+        axes = _from_the_front(self.new_axes, len(own) + len(self.new_axes))
         if len(axes) < len(self.new_axes):
             raise CollateValueError(
                 f"the field has shape {tuple(shape)}, so Unsqueeze cannot add axes {self.new_axes}"
@@ -193,6 +194,12 @@ class Outline:
         for axis in axes:
             shape.insert(axis, 1)
         return shape
+
+
+@functools.cache
+def _from_the_front(axes: tuple[int, ...], rank: int) -> list[int]:
+    """Those of the axes that a shape of that rank has, each once and in order."""
+    return sorted({axis % rank for axis in axes if -rank <= axis < rank})
 
 
 def settle(named: NamedSizes) -> NamedSizes | None:

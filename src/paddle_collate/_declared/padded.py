@@ -245,6 +245,7 @@ class Masked(Measured):
     """A mask. Its `samples` are the samples' own masks, with None for each that has none."""
 
     padded: Padded | None = None
+    reads_own_masks = True
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         extent: Extent = layout_of(self.source, self.source, layouts)
@@ -252,7 +253,7 @@ class Masked(Measured):
         if samples and not extent.uncut and (flags := _flags_of(samples, extent)) is not None:
             if 0 in flags:
                 mask[mask != 0] = np.frombuffer(flags, np.uint8) != 0
-        elif bringing := [i for i, own in enumerate(samples) if own is not None]:
+        elif samples and (bringing := [i for i, own in enumerate(samples) if own is not None]):
             try:
                 kept = self._own_masks([samples[i] for i in bringing], bringing, extent)
             except CollateError as error:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from operator import contains, countOf
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,11 @@ from .._kernels.gathered import Records, by_column
 from .._kinds import CONTAINERS, Kind, classes_of, kind_of
 from .entries import Entry
 from .fields import Added, Field, Layouts, Splitting
-from .padded import Masked
 from .slots import ABSENT, Slot
 from .sources import FilledSlot
 
 _ADDED = Added()
+_PLAIN: Any = (dict, tuple, list)
 
 
 @dataclass
@@ -65,44 +65,24 @@ class Record(Field):
         values = self.collate_slots(samples, layouts)
         if self.cls is dict:
             return values
-        return tuple(values.values()) if self.cls is tuple else self.cls(**values)
+        return self._from_values(values.values()) if self._from_values else self.cls(**values)
+
+    @functools.cached_property
+    def _from_values(self) -> Callable[[Iterable[Any]], Any] | None:
+        """For a tuple or a NamedTuple. A subclass of one may have a constructor that must run."""
+        return maker_of(self.cls) if self.cls is tuple or "_fields" in vars(self.cls) else None
 
     def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
-        plain = False
-        if (cls := by_column(samples).cls) is None:
-            cls = samples[0].__class__
-            plain = cls in (dict, tuple, list) and countOf(map(type, samples), cls) == len(samples)
-            if not plain:
-                _require_records(samples)
+        """The collated fields by name, without those that may be absent and are."""
+        plain = _plain_class(samples)
         values: dict[Any, Any] = {}
         for slot in self.schedule or self.slots:
-            field, key = slot.field, slot.key if cls is dict else slot.position
-            column: Sequence[Any] = ()
             try:
-                if not field.reads_samples:
-                    if field.__class__ is Masked and (
-                        not plain or (cls is dict and any(map(contains, samples, repeat(key))))
-                    ):
-                        column = slot.read_own_masks(samples)
-                elif slot.optional or slot.omissible:
-                    column = slot.read_column(samples)
-                elif not slot.is_plain:
-                    column = slot.read_all(samples)
-                elif plain and slot.steps:
-                    column = slot.read_path(samples)
-                elif plain and (cls is dict or key is not None):
-                    try:
-                        column = [sample[key] for sample in samples]
-                    except LookupError:
-                        column = slot.read_all(samples)  # which says what is missing
-                else:
-                    column = slot.read_all(samples)
-                if slot.optional or slot.omissible:
-                    value = slot.collate_optional(column, layouts)
-                    if value is ABSENT:
-                        continue
-                else:
-                    value = field.collate(column, layouts)
+                column = slot.column_of(samples, plain)
+                if not (slot.optional or slot.omissible):
+                    value = slot.field.collate(column, layouts)
+                elif (value := slot.collate_optional(column, layouts)) is ABSENT:
+                    continue
             except CollateError as error:
                 place_under(error, slot.name)
                 raise
@@ -231,6 +211,18 @@ class Each(Field):
 
     def _record(self, parts: Iterable[Any]) -> Record:
         return Record(self.cls, [self.slot.reading(key) for key in parts])
+
+
+def _plain_class(samples: Sequence[Any]) -> type | None:
+    """dict, tuple or list, if every sample is exactly that. Raises if one has no fields."""
+    if samples.__class__ is not list and by_column(samples).cls is not None:
+        return None
+    cls: Any = samples[0].__class__
+    if cls in _PLAIN and countOf(map(type, samples), cls) == len(samples):
+        plain: type = cls
+        return plain
+    _require_records(samples)
+    return None
 
 
 def _require_records(samples: Sequence[Any]) -> None:

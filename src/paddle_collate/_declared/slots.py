@@ -91,6 +91,26 @@ class Slot:
         value = _part(sample, self.key, self.position)
         return _follow(sample, self.steps) if value is ABSENT and self.steps else value
 
+    def column_of(self, samples: Sequence[Any], plain: type | None) -> Sequence[Any]:
+        """What the field collates. `plain` is dict, tuple or list, if all samples are that."""
+        field = self.field
+        if not field.reads_samples:
+            if not field.reads_own_masks or (plain and plain is not dict):
+                return ()
+            is_brought = not plain or any(map(contains, samples, repeat(self.key)))
+            return self.read_own_masks(samples) if is_brought else ()
+        if self.optional or self.omissible:
+            return self.read_column(samples)
+        if plain and self.is_plain:
+            if self.steps:
+                return self.read_path(samples)
+            if (key := self.key if plain is dict else self.position) is not None or plain is dict:
+                try:
+                    return [sample[key] for sample in samples]
+                except LookupError:
+                    pass  # `read_all` says what is missing
+        return self.read_all(samples)
+
     def read_column(self, samples: Sequence[Any]) -> Sequence[Any]:
         """What `read` gives for each sample. Of a table, it gathers no other column."""
         if (gathered := by_column(samples)).cls is not None:
@@ -139,7 +159,7 @@ class Slot:
         return [value for value in values if value is not None and value is not ABSENT]
 
     def read_own_masks(self, samples: Sequence[Any]) -> Sequence[Any]:
-        """Those of a mask's name, by name alone."""
+        """Each sample's existing mask, looked up by this field's name; None where it has none."""
         if not isinstance(self.name, str):
             return []
         if (gathered := by_column(samples)).cls in (dict, tuple):

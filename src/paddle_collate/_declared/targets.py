@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,10 +58,17 @@ class Target:
         """Whether `finish` may cast, for which it looks at what each sample was."""
         return bool(self.bfloat16 or self.family or self.scalars)
 
+    @functools.cached_property
+    def _takes_any_ndarray(self) -> bool:
+        is_bare = not (self.settles_late or self.outline.patterns or self.outline.new_axes)
+        return is_bare and self.array_type in (ArrayType.NDARRAY, ArrayType.ANY)
+
     def finish(
         self, batch: Any, samples: Sequence[Any], named: NamedSizes, joining: Joining | None = None
     ) -> Any:
         """Takes a kernel's result, which is of `dtype` already, and what it was made of."""
+        if self._takes_any_ndarray and batch.__class__ is np.ndarray:
+            return batch
         outline = self.outline
         if outline.patterns or outline.new_axes:
             batch = outline.shaped(batch, samples, named, joining)

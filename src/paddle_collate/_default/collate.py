@@ -32,6 +32,8 @@ TypeRules = Mapping[type, Callable[[list[Any]], Any]]
 
 # From this many numbers in a sample, packing by sample beats packing by field.
 _WIDE = 8
+_PLAIN: frozenset[Any] = frozenset({np.ndarray, int, float, dict, tuple, list, str})
+_TENSOR = Kind.TENSOR  # an Enum's attribute is slow to read before Python 3.12
 
 
 def as_samples(batch: Any) -> Sequence[Any]:
@@ -59,6 +61,9 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
     if types:
         if (rule := rule_for(samples, types)) is not None:
             return rule(list(samples))
+    elif cls not in _PLAIN and kind_of_class(cls) is _TENSOR:
+        if (batch := stack_tensors(samples)) is not None:
+            return batch
     elif countOf(map(type, samples), cls) == len(samples):
         if cls is np.ndarray:
             return stack_arrays(samples)
@@ -71,8 +76,6 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
         if cls is str:
             return list(samples)
         own = kind_of_class(cls)
-        if own is Kind.TENSOR:
-            return stack_tensors(samples)
         if own is Kind.NUMBER:
             return stack(samples)
         if own is Kind.RECORD and is_tuple(cls):

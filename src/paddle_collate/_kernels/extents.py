@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._memory import LARGE, Array, DType, empty
+from .._memory import LARGE, Array, DType, empty, join_bytes
 from .casts import NUMBER_KINDS
 from .numbers import BOOL, INT64, pack_column
 from .threads import fill_rows
@@ -16,6 +16,7 @@ from .threads import fill_rows
 # Below this many bytes a sample, filling the whole batch first beats filling each gap.
 _SMALL_SAMPLE = 16 << 10
 _KEPT_SIZE = 1024
+_FEW_ROWS = 4  # whose masks are quicker to write as bytes than to look up
 
 
 class Extent(NamedTuple):
@@ -90,8 +91,19 @@ def mask_of(extent: Extent, dtype: DType) -> Array:
 
 
 def row_masks(lengths: Sequence[int], size: int, left: bool, dtype: DType = BOOL) -> Array:
+    if len(lengths) <= _FEW_ROWS and not dtype.hasobject:
+        one, zero = _one_and_zero(dtype)
+        rows = [
+            zero * (size - n) + one * n if left else one * n + zero * (size - n) for n in lengths
+        ]
+        return np.ndarray((len(rows), size), dtype, join_bytes(rows))
     masks: Array = masks_by_length(size, left, dtype)[pack_column(lengths, int)]
     return masks
+
+
+@functools.cache
+def _one_and_zero(dtype: DType) -> tuple[bytes, bytes]:
+    return np.ones((), dtype).tobytes(), np.zeros((), dtype).tobytes()
 
 
 def masks_by_length(size: int, left: bool, dtype: DType) -> Array:

@@ -33,15 +33,19 @@ _FORMATS: dict[type, dict[DType, str]] = {
     int: {np.dtype(code): "%d" + code for code in "bBhHiIqQ"},
     float: {np.dtype("f"): "=%df", FLOAT64: "%dd"},
 }
+_LEAST_PIECE = 1 << 14
+_FEW = 100  # numbers, for which setting `struct` up takes longer than it saves
 
 
 def pack_column(values: Sequence[Any], cls: type) -> Array:
     """The 1-d array of `values`, which are all exactly `cls`: int or float."""
     dtype = PACKED[cls]
-    out = np.empty(len(values), dtype)
     try:
+        if len(values) < _FEW:
+            return np.fromiter(values, dtype, len(values))
+        out = np.empty(len(values), dtype)
         struct.pack_into(_FORMATS[cls][dtype] % len(values), out.data, 0, *values)
-    except struct.error:
+    except (OverflowError, struct.error):
         raise _inexact(values, dtype) or AssertionError("every int fits") from None
     return out
 
@@ -69,8 +73,10 @@ def pack_rows(
     `select` gives the row of a sample that is no row itself.
     """
     # A piece takes three times its bytes while it is packed, so it is a small part of the whole.
-    piece = min(max(total // 48, 1 << 14), 1 << 15)
-    step = max(piece * len(rows) // max(total, 1), 1)
+    step = len(rows)
+    if total > _LEAST_PIECE:
+        piece = min(max(total // 48, _LEAST_PIECE), 2 * _LEAST_PIECE)
+        step = max(piece * len(rows) // total, 1)
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
         values: list[Any] = []

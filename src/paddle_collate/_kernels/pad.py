@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .._containers import maker_of
 from .._devices import Tensor
 from .._errors import (
     SAME_KIND_ADVICE,
@@ -36,7 +37,9 @@ from .pad_tensors import pad_tensors
 from .ragged import Joining, aligned_operands, are_alike, bounding_shape, first_entry_class
 from .stack import ROWS
 
+_new_extent = maker_of(Extent)
 _KEPT_GAPS = 256
+_LARGEST_GAP = 256 << 10  # bytes
 # The least size of each padded axis in this batch, if other fields have a say in it.
 Floors = Sequence[int] | None
 
@@ -57,6 +60,8 @@ class Size:
 
 @dataclass
 class Padder:
+    """Pads the samples' `axes` with `value`, each to its entry of `sizes`, and stacks them."""
+
     value: Any
     axes: tuple[int, ...]
     sizes: tuple[Size, ...]
@@ -68,31 +73,42 @@ class Padder:
 
     def __post_init__(self) -> None:
         self.joining = Joining(True, self.axes, self.value)
+        self._pads_an_end = self.axes in ((0,), (-1,))
 
     def pad(
         self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
-        batch, extent = self._pad(samples, dtype, floors)
-        if self.truncate and (uncut := self.lengths(samples)) != list(extent.lengths):
+        """The batch, and where its real values lie."""
+        padded = self._pad_fast(samples, dtype, floors) or self._pad_slowly(samples, dtype, floors)
+        if self.truncate and (uncut := self.lengths(samples)) != list(padded[1].lengths):
+            batch, extent = padded
             cut = any(max(along) > size for along, size in zip(uncut, extent.sizes))
-            extent = extent._replace(uncut=uncut if cut else None)
-        return batch, extent
+            return batch, extent._replace(uncut=uncut if cut else None)
+        return padded
 
-    def _pad(
+    def _pad_fast(
+        self, samples: Sequence[Any], dtype: DType | None, floors: Floors
+    ) -> tuple[Any, Extent] | None:
+        """For samples of one class that are padded on one axis. None where it does not apply."""
+        if not self._pads_an_end:
+            return None
+        if samples.__class__ is not list and self.axes == (0,):
+            column = by_column(samples)
+            if (lengths := column.lengths()) and (
+                result := self._pad_gathered(column, lengths, dtype, floors)
+            ):
+                return result
+        cls = samples[0].__class__
+        if countOf(map(type, samples), cls) != len(samples):
+            return None
+        if cls is np.ndarray:
+            return self._pad_arrays(samples, dtype, floors)
+        return self._pad_lists(samples, dtype, floors) if cls in ROWS else None
+
+    def _pad_slowly(
         self, samples: Sequence[Any], dtype: DType | None, floors: Floors
     ) -> tuple[Any, Extent]:
-        column = by_column(samples)
-        lengths = column.lengths() if self.axes == (0,) else None
-        if lengths and (result := self._pad_gathered(column, lengths, dtype, floors)):
-            return result
-        cls = samples[0].__class__
-        uniform = countOf(map(type, samples), cls) == len(samples)
-        if uniform and self.axes in ((0,), (-1,)):
-            if cls in ROWS and (result := self._pad_lists(samples, dtype, floors)):
-                return result
-            if cls is np.ndarray and (result := self._pad_arrays(samples, dtype, floors)):
-                return result
-        only_lists = cls in ROWS and (uniform or classes_of(samples).issubset(ROWS))
+        only_lists = classes_of(samples).issubset(ROWS)
         if self.takes_rows and (only_lists or any(s.__class__ in ROWS and s for s in samples)):
             return self._pad_rows(samples, dtype, floors)
         if dtype is None and only_lists and not any(samples):
@@ -130,6 +146,13 @@ class Padder:
                 ) from None
         return self._fills[dtype]
 
+    def gap_after(self, length: int, dtype: DType) -> memoryview | None:
+        """The bytes that pad so many numbers to a fixed size, if that is small and holds them."""
+        size = self.sizes[0].least
+        if length > size or size * dtype.itemsize > _LARGEST_GAP:
+            return None
+        return _gaps(self.fill(dtype).tobytes(), size, dtype.itemsize)[length]
+
     def tensor_fill(self, like: Tensor) -> Tensor:
         if is_bfloat16(like):
             return to_bfloat16(np.asarray(self.value))
@@ -138,7 +161,9 @@ class Padder:
     def _size(self, lengths: list[int], nth: int, floors: Floors) -> tuple[int, bool]:
         """The padded size of the nth padded axis, and whether a sample must be cut to it."""
         rule, longest = self.sizes[nth], max(lengths)
-        size = max(longest, rule.least, floors[nth] if floors else 0)
+        size = longest if longest >= rule.least else rule.least  # `max` takes five times as long
+        if floors and floors[nth] > size:
+            size = floors[nth]
         size += -size % rule.multiple
         if rule.most is None or size <= rule.most:
             return size, False
@@ -190,7 +215,7 @@ class Padder:
             out[part][masks[counts[part]]] = values
 
         if size and pack_rows(rows, cls, dtype, sum(lengths), write):
-            return out, Extent((0,), (size,), (lengths,), self.left)
+            return out, self._extent(size, lengths)
         return None
 
     def _pad_gathered(
@@ -199,7 +224,7 @@ class Padder:
         try:
             size, cut = self._size(uncut, 0, floors)
             lengths = [min(length, size) for length in uncut] if cut else uncut
-            extent = Extent((0,), (size,), (lengths,), self.left)
+            extent = self._extent(size, lengths)
             if size and (wide := rows.wide_rows(declared)):
                 return self._pad_wide(wide, lengths, size, cut), extent
             if not size or (values := rows.joined(declared)) is None:
@@ -223,8 +248,10 @@ class Padder:
             kept = self._kept(size * width)
             views = [view[kept] for view in views]
         dtype, shape = views[0].dtype, (len(views), size, *rows.trailing)
-        if (row := size * width * dtype.itemsize) < LARGE and may_allocate(len(views) * row):
-            return self._joined_bytes(views, lengths, shape, dtype)
+        row = size * width * dtype.itemsize
+        is_small = row < LARGE and may_allocate(len(views) * row)
+        if is_small and (out := self._join_bytes(views, lengths, shape, dtype, row)) is not None:
+            return out
         flat_lengths = [length * width for length in lengths]
         return self._interleave(views, flat_lengths, size * width, dtype).reshape(shape)
 
@@ -240,38 +267,43 @@ class Padder:
             return None
         try:
             arrays, lengths, size = self._fit(arrays, 0, floors)
-            width = math.prod(first.shape[1:]) * dtype.itemsize
-            if not 0 < size * width < LARGE:
+            trailing = first.shape[1:]
+            row = size * math.prod(trailing) * dtype.itemsize
+            if not row or (row >= LARGE and len(arrays) > 1):
                 return None
             out = None
-            if dtype.kind in NUMBER_KINDS and may_allocate(len(arrays) * size * width):
-                out = self._join(arrays, lengths, size)
+            # Joining bytes is quickest, but checks only that each array is contiguous.
+            is_small = row < LARGE and may_allocate(len(arrays) * row)
+            if is_small and dtype.kind in NUMBER_KINDS and are_alike(arrays, dtype, trailing):
+                out = self._join_bytes(arrays, lengths, (len(arrays), size, *trailing), dtype, row)
             if out is None:
                 out = self._interleave(arrays, lengths, size, dtype)
         except (TypeError, ValueError):
             return None
-        return out, Extent((0,), (size,), (lengths,), self.left)
+        return out, self._extent(size, lengths)
+
+    def _extent(self, size: int, lengths: list[int]) -> Extent:
+        return _new_extent(((0,), (size,), (lengths,), self.left, None, None))
 
     def _pieces(self, arrays: Sequence[Any], gaps: Iterable[Any]) -> list[Any]:
         pieces: list[Any] = [None] * (2 * len(arrays))
-        pieces[self.left :: 2], pieces[not self.left :: 2] = arrays, gaps
+        pieces[::2], pieces[1::2] = (gaps, arrays) if self.left else (arrays, gaps)
         return pieces
 
-    def _join(self, arrays: Sequence[Array], lengths: list[int], size: int) -> Array | None:
-        """Joining bytes is quickest, but checks only that each array is contiguous."""
-        dtype, trailing = arrays[0].dtype, arrays[0].shape[1:]
-        if not are_alike(arrays, dtype, trailing):
-            return None
+    def _join_bytes(
+        self,
+        arrays: Sequence[Array],
+        lengths: list[int],
+        shape: tuple[int, ...],
+        dtype: DType,
+        row: int,
+    ) -> Array | None:
+        """`row` is the bytes of one padded sample. None if an array is not contiguous."""
+        gaps = _gaps(self.fill(dtype).tobytes(), shape[1], row // shape[1])
         try:
-            return self._joined_bytes(arrays, lengths, (len(arrays), size, *trailing), dtype)
+            joined = join_bytes(self._pieces(arrays, map(gaps.__getitem__, lengths)))
         except (TypeError, BufferError):
             return None
-
-    def _joined_bytes(
-        self, arrays: Sequence[Array], lengths: list[int], shape: tuple[int, ...], dtype: DType
-    ) -> Array:
-        gaps = _gaps(self.fill(dtype).tobytes(), shape[1], math.prod(shape[2:]) * dtype.itemsize)
-        joined = join_bytes(self._pieces(arrays, map(gaps.__getitem__, lengths)))
         return np.ndarray(shape, dtype, joined)
 
     def _interleave(

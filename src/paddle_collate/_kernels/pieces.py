@@ -29,7 +29,7 @@ class Pieces:
 
     def positions(self) -> Array:
         """Each counts from 0 within its piece, and padding has 0."""
-        starts = self._lengths.cumsum() - self._lengths
+        starts = np.add.accumulate(self._lengths) - self._lengths
         positions = starts.repeat(self._lengths)
         np.subtract(np.arange(len(positions)), positions, out=positions)
         rows: Array = positions.reshape(self._shape)

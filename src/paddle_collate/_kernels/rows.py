@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from .._errors import CollateValueError
@@ -26,13 +25,12 @@ class Filling(NamedTuple):
         ]
 
 
-def fill_in_order(offsets: Sequence[int], rows: int, size: int) -> Filling:
-    """`offsets` are the samples' boundaries when they lie end to end."""
+def fill_in_order(sample_lengths: Sequence[int], rows: int, size: int) -> Filling:
     lengths: list[list[int]] = [[] for _ in range(rows)]
     starts: list[int] = []
     row = used = 0
-    for sample, (start, end) in enumerate(pairwise(offsets)):
-        if (length := end - start) > size:
+    for sample, length in enumerate(sample_lengths):
+        if length > size:
             raise CollateValueError(
                 f"has length {length}, but a row holds {size}",
                 "Make the rows longer, or truncate or leave out that sample.",

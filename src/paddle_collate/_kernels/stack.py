@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._compat.paddle import paddle
-from .._devices import Tensor
+from .._compat.paddle import paddle, stacking_ops
+from .._devices import Tensor, cpu
 from .._errors import (
     CollateError,
     CollateValueError,
@@ -24,12 +24,11 @@ from .._errors import (
 from .._kinds import Kind, classes_of, kind_of
 from .._memory import Array, DType, empty, join_bytes
 from .._paddle import (
-    complex_dtypes,
+    is_complex,
     is_sparse,
     is_tensor_class,
-    needs_paddle_ops,
     sparse_error,
-    to_tensor,
+    wrap,
 )
 from .casts import NUMBER_KINDS
 from .gathered import by_column
@@ -41,9 +40,9 @@ RAGGED_ADVICE = "To batch different lengths, declare the field with Pad() in a C
 ROWS = (list, tuple)
 
 _MAX_RANK = 31  # NumPy 1 stops at 32 axes
-# From here on, page faults cost paddle.stack more than a trip through reused memory costs us.
-_LARGE_TENSOR_BATCH = 4 << 20  # elements
-_LARGE_TENSOR = 32 << 10
+# Paddle's own output is fresh memory, whose page faults cost more than the copy from here on.
+_LARGE_TENSOR_BATCH = 1 << 20  # values
+_BYTE = np.dtype(np.uint8)
 _SMALL_ARRAY = 8 << 10  # bytes
 _SMALL_BATCH = 1 << 20
 
@@ -64,8 +63,8 @@ def stack(samples: Sequence[Any], dtype: DType | None = None, depth: int = 0) ->
             return np.fromiter(samples, DTYPES[cls], len(samples))
         if cls in ROWS and (batch := _stack_rows(samples, dtype)) is not None:
             return batch
-        if dtype is None and is_tensor_class(cls):
-            return stack_tensors(samples)
+        if dtype is None and is_tensor_class(cls) and (batch := stack_tensors(samples)) is not None:
+            return batch
     if (batch := from_numbers(samples, dtype)) is not None:
         return batch
     return _stack_operands(as_operands(samples, dtype, depth), dtype)
@@ -98,23 +97,25 @@ def stack_arrays(arrays: Sequence[Array], dtype: DType | None = None) -> Any:
     return _stack_operands(arrays, dtype)
 
 
-def stack_tensors(tensors: Sequence[Tensor]) -> Tensor:
-    """`stack` for samples that are all Tensors."""
-    if not all(map(paddle().Tensor.is_dense, tensors)):
-        return _stack_operands(as_operands(tensors, None), None)
-    size = math.prod(tensors[0].shape)  # its own .size takes 3 µs
-    large = size >= _LARGE_TENSOR and size * len(tensors) >= _LARGE_TENSOR_BATCH
-    if large and not any(map(needs_paddle_ops, tensors)):
-        return to_tensor(stack_arrays(list(map(np.from_dlpack, tensors))))
+def stack_tensors(tensors: Sequence[Any]) -> Tensor | None:
+    """The fast path for samples of which the first is a Tensor. None where it does not apply."""
+    is_dense, stack_op = stacking_ops()
+    try:
+        # One pass refuses all that is no Tensor, and sparse ones, on which Paddle would crash.
+        if not all(map(is_dense, tensors)):
+            return None
+        first = tensors[0]
+        if not (values := math.prod(first.shape) * len(tensors)):
+            return None
+        if values < _LARGE_TENSOR_BATCH or not first.place.is_cpu_place():
+            batch = stack_op(tensors, 0)
+        else:
+            out = wrap(empty((values * first.element_size(),), _BYTE), cpu())
+            batch = stack_op(tensors, 0, out=out)
+    except (TypeError, ValueError, RuntimeError):
+        return None
     # Paddle refuses dtypes and shapes that differ, unless they are complex or hold no values.
-    if size:
-        try:
-            batch = paddle().stack(tensors)
-            if batch.dtype not in complex_dtypes():
-                return batch
-        except (ValueError, RuntimeError):
-            pass
-    return _stack_operands(tensors, None)
+    return None if is_complex(batch) else batch
 
 
 def _stack_rows(rows: Sequence[Any], declared: DType | None) -> Array | None:

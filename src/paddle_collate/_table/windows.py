@@ -116,9 +116,9 @@ def _as_numbers(name: Any, column: Column) -> Column:
             )
     try:
         if not rows or kind_of(rows[0]) is Kind.NUMBER:
-            values, offsets = stack(rows) if rows else np.empty(0), None
+            values, lengths = stack(rows) if rows else np.empty(0), None
         else:
-            values, offsets = concat(rows, 0, None)
+            values, lengths = concat(rows, 0, None)
     except CollateError as error:
         problem = str(error).partition(". ")[0]  # its advice is for a Collator
         raise TypeError(f"the rows of {brief(name)} cannot be joined: {problem}") from None
@@ -127,8 +127,8 @@ def _as_numbers(name: Any, column: Column) -> Column:
         raise TypeError(f"windows are cut from numbers, but {brief(name)} holds {kind}")
     return (
         ArrayColumn(values)
-        if offsets is None
-        else RaggedColumn(values, np.array(offsets), Format.NUMPY)
+        if lengths is None
+        else RaggedColumn(values, np.cumsum([0, *lengths]), Format.NUMPY)
     )
 
 
