@@ -4,47 +4,16 @@ import argparse
 import re
 from pathlib import Path
 
-from . import (
-    chart,
-    collate,
-    command,
-    declared,
-    feeding,
-    loader,
-    ragged,
-    ranks,
-    rules,
-    scaling,
-    tables,
-    training,
-)
+from . import chart, collating, costs, loading, scaling, training
 
-DOCS = Path(__file__).parent.parent / "docs"
+ROOT = Path(__file__).parent.parent
 SUITES = {
     "training": training.table,
-    "quality": ragged.quality,
-    "planning": ragged.planning,
-    "loading": feeding.loading_alone,
-    "stalls": feeding.stalls,
-    "memory": feeding.memory,
-    "chunks": tables.chunks,
-    "concatenated": tables.concatenated,
-    "opening": tables.opening,
-    "mixing": ranks.mixing,
-    "beginning": ranks.beginning,
-    "packing": ranks.packing,
-    "collate": collate.collate,
-    "decollate": collate.decollate,
-    "padding": declared.padding,
-    "rules": rules.table,
-    "regular": declared.regular,
-    "shapes": declared.shapes,
-    "two_workers": loader.two_workers,
-    "no_workers": loader.no_workers,
-    "restart": loader.restart,
-    "seeding": loader.seeding,
-    "scaling": scaling.table,
-    "inspect": command.inspect,
+    "quality": training.quality,
+    "loading": loading.table,
+    "collating": collating.table,
+    "sizes": scaling.table,
+    "costs": costs.table,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -59,7 +28,7 @@ for name in options.suites or SUITES:
     print(f"\n## {name}", flush=True)
     result = results[name] = SUITES[name]()
     texts[name] = result if isinstance(result, str) else result.markdown()
-    print(texts[name].splitlines()[-1])
+    print(result if isinstance(result, str) else texts[name].splitlines()[-1])
 
 
 def rewrite(path, sections):
@@ -70,8 +39,8 @@ def rewrite(path, sections):
 
 
 if options.write:
-    rewrite(DOCS / "benchmarks.md", texts)
-    if chart.PANELS.keys() <= results.keys():
-        chart.draw(results, DOCS / "speed.png")
-        for readme in DOCS.parent.glob("README*.md"):
-            rewrite(readme, {"headline": chart.headline(results)})
+    rewrite(ROOT / "docs/benchmarks.md", texts)
+    if chart.TITLES.keys() <= results.keys():
+        chart.draw(results, ROOT / "docs/speed.png")
+        rewrite(ROOT / "README.md", {"headline": chart.headline(results)})
+        rewrite(ROOT / "README.zh-CN.md", {"headline": chart.chinese_headline(results)})

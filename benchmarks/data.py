@@ -3,9 +3,23 @@
 import io
 
 import numpy as np
+import paddle
 from PIL import Image
 
 rng = np.random.default_rng(0)
+
+
+class Cycled(paddle.io.Dataset):
+    """A dataset class that no loader can look into."""
+
+    def __init__(self, samples, length=None):
+        self.samples, self.length = samples, length or len(samples)
+
+    def __getitem__(self, index):
+        return self.samples[index % len(self.samples)]
+
+    def __len__(self):
+        return self.length
 
 
 def floats(*shape):
@@ -35,6 +49,26 @@ def token_dicts(count, length, form=np.asarray):
     ]
 
 
+def lists(count, shortest, longest):
+    return [row.tolist() for row in ragged(count, shortest, longest)]
+
+
+def stack_pairs(samples):
+    """`np.array` stacks small arrays faster than `np.stack` does."""
+    return np.array([s[0] for s in samples]), np.array([s[1] for s in samples])
+
+
+def stack_dicts(samples):
+    return {key: np.array([s[key] for s in samples]) for key in samples[0]}
+
+
+def pad_text(samples):
+    return {
+        "ids": pad_loop([s["ids"] for s in samples], np.int64),
+        "label": np.array([s["label"] for s in samples]),
+    }
+
+
 def pad_loop(rows, dtype):
     """Allocate once, assign each row."""
     lengths = [len(row) for row in rows]
@@ -59,3 +93,11 @@ def jpegs(count):
     for file in files:
         Image.fromarray(pixels(56, 56, 3)).resize((224, 224)).save(file, "JPEG", quality=90)
     return [file.getvalue() for file in files]
+
+
+class Million:
+    def __len__(self):
+        return 1_000_000
+
+    def __getitem__(self, index):
+        return {"x": np.zeros(8, np.float32), "ids": [1] * (index % 7 + 1), "y": index, "s": "a"}

@@ -1,11 +1,8 @@
-"""Mixing and packing beside grain, litdata and Hugging Face, and beginning a huge epoch."""
+"""Pre-training data: two sources of documents, mixed, joined end to end and cut into rows."""
 
+import functools
 import logging
 import os
-import statistics
-import tempfile
-import time
-import tracemalloc
 from itertools import islice
 from pathlib import Path
 
@@ -20,14 +17,13 @@ import pyarrow as pa
 import torch
 from litdata.streaming import Cache
 
-from paddle_collate import DataLoader, LengthBatchSampler, MixSampler, Table
+from paddle_collate import DataLoader, MixSampler, Table
 
-from . import harness
-from .data import rng
-from .harness import drain, duration, race
+from .data import rng, stack_dicts
+from .peers import IN_THIS_THREAD, Epochs, of_torch
+from .tuning import AS_IT_COMES, PADDLE, Contest
 
 BATCHES, ROWS, TOKENS, WEIGHTS = 200, 8, 2048, [0.7, 0.3]
-IN_THIS_THREAD = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
 
 
 def document_lengths(count):
@@ -45,9 +41,8 @@ def on_disk(source, path):
 
 def ours(sources, positions):
     parts = [Table(source).windows("ids", size=TOKENS, positions=positions) for source in sources]
-    mix = MixSampler(sizes=list(map(len, parts)), weights=WEIGHTS)
-    options = {"batch_size": ROWS, "num_replicas": 1, "as_tensors": False}
-    return DataLoader(paddle.io.ConcatDataset(parts), sampler=mix, **options)
+    mix = MixSampler(sizes=list(map(len, parts)), weights=WEIGHTS, num_samples=BATCHES * ROWS)
+    return DataLoader(paddle.io.ConcatDataset(parts), sampler=mix, batch_size=ROWS, num_replicas=1)
 
 
 def of_grain(sources):
@@ -103,82 +98,51 @@ class Litdata:
             yield torch.stack([next(rows) for _ in range(ROWS)])
 
 
-def mixing():
+class Windows(paddle.io.Dataset):
+    """What a user writes by hand: each sample is a slice of one source's joined ids."""
+
+    def __init__(self, sources, positions):
+        self.ids = list(map(np.concatenate, sources))
+        self.ends = [np.cumsum(list(map(len, source))) for source in sources]
+        self.positions = positions
+        which = rng.choice(len(sources), BATCHES * ROWS, p=WEIGHTS).tolist()
+        self.windows = [(n, int(rng.integers(len(self.ids[n]) // TOKENS)) * TOKENS) for n in which]
+
+    def __len__(self):
+        return len(self.windows)
+
+    def __getitem__(self, index):
+        source, start = self.windows[index]
+        sample = {"ids": self.ids[source][start : start + TOKENS]}
+        if self.positions:
+            ends = self.ends[source]
+            first, last = ends.searchsorted([start + 1, start + TOKENS])
+            bounds = np.concatenate([[0], ends[first:last] - start, [TOKENS]])
+            lengths = bounds[1:] - bounds[:-1]
+            sample["positions"] = np.arange(TOKENS) - bounds[:-1].repeat(lengths)
+            sample["segments"] = np.arange(len(lengths)).repeat(lengths)
+        return sample
+
+
+def mixed(positions, folder):
     datasets.disable_progress_bars()
     logging.disable(logging.INFO)
-    peers = ["grain", "litdata", "Hugging Face"]
-    results = harness.Table(["ours", *peers], {f"over {peer}": [peer] for peer in peers})
+    (folder := Path(folder, f"positions={positions}")).mkdir()
+    sources = [documents(), documents()]
+    mapped = [on_disk(each, folder / str(number)) for number, each in enumerate(sources)]
+    windows = Windows(sources, positions)
 
-    def add(case, loaders):
-        def some(loader):
-            return lambda: drain(islice(loader, BATCHES))
+    def some(endless):
+        return lambda: Epochs(lambda: islice(endless, BATCHES))
 
-        results.add(case, race({name: some(each) for name, each in loaders.items()}))
-
-    with tempfile.TemporaryDirectory() as folder:
-        lists = [documents(), documents()]
-        mapped = [on_disk(each, Path(folder, str(n))) for n, each in enumerate(lists)]
-        with_positions = {"ours": ours(mapped, True), "grain": of_grain(lists)}
-        add("with positions and segments", with_positions | {peers[2]: HuggingFace(mapped, True)})
-        alone = {"ours": ours(mapped, False), "litdata": Litdata(lists, folder)}
-        add("ids alone", alone | {peers[2]: HuggingFace(mapped, False)})
-    return results
-
-
-def cost_of(run):
-    times = []
-    for _ in range(9):
-        began = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - began)
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{duration(statistics.median(times))}, {peak / 1e6:.1f} MB"
-
-
-def first_batch(count, mixed, state=None, ranks=512):
-    sizes = [count // 10, count - count // 10]
-    order = {"sampler": MixSampler(sizes=sizes, weights=WEIGHTS)} if mixed else {"shuffle": True}
-    loader = DataLoader(range(count), batch_size=ROWS, num_replicas=ranks, rank=7, **order)
-    if state:
-        loader.load_state_dict(state)
-    next(iter(loader))
-    return loader
-
-
-def beginning():
-    lines = ["| Samples | The first batch | A resume at 90% | The same, on 384 ranks |"]
-    lines.append("|---|--:|--:|--:|")
-    for name, count in (("a million", 10**6), ("ten billion", 10**10)):
-        for mixed in (False, True):
-            loader = first_batch(count, mixed)
-            state = loader.state_dict() | {"batches": len(loader) * 9 // 10}
-            cases = [(count, mixed), (count, mixed, state), (count, mixed, state, 384)]
-            cells = [cost_of(lambda case=case: first_batch(*case)) for case in cases]
-            lines.append(f"| {name}, {'mixed' if mixed else 'shuffled'} | {' | '.join(cells)} |")
-            print(lines[-1], flush=True)
-    return "\n".join(lines)
-
-
-def packing():
-    results = harness.Table(["ours", "grain"], {"speed-up": ["grain"]})
-    for count in (2000, 100_000):
-        lengths, rows = document_lengths(count), {}
-        samples = [{"ids": np.zeros(n, np.uint8)} for n in lengths]
-
-        def plan(lengths=lengths, rows=rows):
-            sampler = LengthBatchSampler(lengths, budget=TOKENS, packed=True, rows=ROWS)
-            rows["ours"] = sum(ROWS for _ in sampler)
-
-        def first_fit(samples=samples, rows=rows):
-            source = grain.MapDataset.source(samples).to_iter_dataset(IN_THIS_THREAD)
-            options = {"length_struct": {"ids": TOKENS}, "num_packing_bins": 128}
-            packed = grain.experimental.FirstFitPackIterDataset(source, **options)
-            rows["grain"] = sum(1 for _ in packed)
-
-        times = race({"ours": plan, "grain": first_fit}, rounds=3, seconds=0)
-        full = {name: f"{lengths.sum() / (n * TOKENS):.1%} full" for name, n in rows.items()}
-        results.add(f"{count:,} documents", times, full)
-    return results
+    peers = {
+        PADDLE: functools.partial(paddle.io.DataLoader, windows, batch_size=ROWS),
+        "torch, by hand": lambda: of_torch(windows, batch_size=ROWS, collate_fn=stack_dicts),
+        "Hugging Face, NumPy format": some(HuggingFace(mapped, positions)),
+    }
+    # grain always gives positions and segments, and litdata never does.
+    if positions:
+        peers["grain"] = some(of_grain(sources))
+    else:
+        peers["litdata"] = some(Litdata(sources, folder))
+    return Contest({AS_IT_COMES: functools.partial(ours, mapped, positions)}, peers)

@@ -1,14 +1,10 @@
-"""Each declared layout beside the NumPy loop that a careful user would write, at a batch of 48."""
-
-from typing import Any, TypedDict
+"""Declared layouts at a batch of 48: the samples, the rules, and the loop that they replace."""
 
 import numpy as np
 
 from paddle_collate import (
-    Collator,
     Computed,
     Concat,
-    From,
     Lengths,
     Mask,
     Offsets,
@@ -18,14 +14,9 @@ from paddle_collate import (
     Unsqueeze,
 )
 
-from .data import floats, pad_loop, pixels, ragged, rng
-from .harness import Table, race
+from .data import floats, lists, pixels, ragged, rng
 
 COUNT = 48
-
-
-def lists(count, shortest, longest):
-    return [row.tolist() for row in ragged(count, shortest, longest)]
 
 
 def padded(rows, size, left=False):
@@ -70,17 +61,6 @@ def prompts():
         return padded(rows, max(map(len, rows)), left=True)
 
     return samples, {"x": Pad(side="left", at_most=512, truncate="left"), "m": Mask("x")}, by_hand
-
-
-def own_masks():
-    samples = [{"x": row, "m": [1] * len(row)} for row in lists(COUNT, 20, 200)]
-
-    def by_hand():
-        return pad_loop([s["x"] for s in samples], np.int64), pad_loop(
-            [s["m"] for s in samples], bool
-        )
-
-    return samples, {"x": Pad(), "m": Mask("x")}, by_hand
 
 
 def packing():
@@ -153,29 +133,12 @@ def instance_masks():
     return samples, {"x": Pad(axis=(1, 2)), "y": Pad(axis=(0, 1, 2), like="x")}, by_hand
 
 
-def paths():
-    samples = [{"x": {"array": floats(n)}} for n in rng.integers(4000, 16_000, COUNT)]
-    rules = {"x": (From("x.array"), Pad())}
-    return samples, rules, lambda: pad_loop([s["x"]["array"] for s in samples], np.float32)
-
-
-CASES = {
-    "multiple choice: lists of ragged lists, mask": multiple_choice,
+LAYOUTS = {
+    "multiple choice: lists of lists, mask": multiple_choice,
     "preference pairs: one size, two masks": preferences,
     "prompts: left, at most 512, mask": prompts,
-    "rows that bring their own mask": own_masks,
-    "packing: labels, positions, offsets, ends": packing,
-    "arrays joined to a size, `first`, lengths": joined_arrays,
-    "boxes and classes, at least 1, mask": boxes,
+    "packing: labels, positions, offsets": packing,
+    "arrays joined to a size, lengths": joined_arrays,
+    "boxes and classes, mask": boxes,
     "images and instance masks": instance_masks,
-    "audio through a path": paths,
 }
-
-
-def table():
-    results = Table(["ours", "NumPy loop"], {"speed-up": ["NumPy loop"]})
-    for case, make in CASES.items():
-        samples, rules, by_hand = make()
-        collator = Collator(TypedDict("Batch", dict.fromkeys(rules, Any)), rules=rules)
-        results.add(case, race({"ours": lambda c=collator, s=samples: c(s), "NumPy loop": by_hand}))
-    return results

@@ -26,10 +26,10 @@ from paddle_collate import (
     default_convert_fn,
 )
 
-from .collate import converted
+from . import additions
 from .data import floats, pad_loop, rng
-from .harness import drain, duration, race
-from .steps import Cycled, Spdl
+from .harness import Comparison, drain, duration, line, mean, race
+from .peers import converted
 
 SIZES = (2, 48, 480)
 FLOATS = NDArray[np.float32]
@@ -126,18 +126,6 @@ def unpad(count):
     return lambda: collator.decollate(batch), by_hand
 
 
-def epoch(workers):
-    def contestants(count):
-        data = Cycled(steps(999), 200 * count)
-        options = {"batch_size": count, "num_workers": workers, "shuffle": True}
-        return (
-            lambda: drain(DataLoader(data, **options)),
-            lambda: drain(paddle.io.DataLoader(data, **options)),
-        )
-
-    return contestants
-
-
 def by_length(count):
     lengths = rng.integers(1, 3000, 200 * count).tolist()
     return (
@@ -160,37 +148,46 @@ def by_column(count):
     )
 
 
-def threads(count):
-    data = Cycled(steps(999), 200 * count)
-    options = {"num_workers": 2, "worker_type": "thread", "as_tensors": False}
-    return (
-        lambda: drain(DataLoader(data, batch_size=count, **options)),
-        lambda: drain(Spdl(data, count, 2, stock.default_collate_fn)),
-    )
+ENTRY_POINTS = {
+    ("`default_collate_fn`, named tuples", "Paddle"): default,
+    ("`default_collate_fn`, Tensors", "Paddle"): tensors,
+    ("`default_collate_fn`, an error", "Paddle"): failure,
+    ("`default_convert_fn`", "Paddle"): convert,
+    ("`decollate_batch`", "MONAI"): decollate,
+    ("`Pad` and `Mask` of frames", "loop"): pad,
+    ("`Concat(shift_by=)` of graphs", "loop"): concat,
+    ("`collator.decollate`", "loop"): unpad,
+    ("`LengthBatchSampler`, built and drawn", "transformers"): by_length,
+    ("`Table` of ragged frames", "torch"): by_column,
+    **additions.ENTRY_POINTS,
+}
+
+
+class Sizes:
+    """A column of speeds for each batch size."""
+
+    def __init__(self):
+        self.over_paddle, self.over_best = {}, {}
+        self._lines = [line(["Entry point", "Peer", *map(str, SIZES)]), "|---|---|--:|--:|--:|"]
+
+    def add(self, name, peer, comparisons):
+        cells = [name, peer]
+        for size, each in zip(SIZES, comparisons):
+            self.over_best[f"{name}, batches of {size}"] = each.speed
+            cells.append(f"{duration(each.ours)}, {each.speed:.2f}x")
+        self._lines.append(line(cells))
+        print(self._lines[-1], flush=True)
+
+    def markdown(self):
+        cases = list(self.over_best.items())
+        means = [f"**{mean(dict(cases[at :: len(SIZES)]))}**" for at in range(len(SIZES))]
+        title = f"**Geometric mean: {mean(self.over_best)}**"
+        return "\n".join([*self._lines, line([title, "", *means])])
 
 
 def table():
-    entries = {
-        "`default_collate_fn`, named tuples | Paddle": default,
-        "`default_collate_fn`, 3×40×40 Tensors | Paddle": tensors,
-        "`default_collate_fn`, the last sample is odd | Paddle": failure,
-        "`default_convert_fn`, that many fields | Paddle": convert,
-        "`decollate_batch` | MONAI": decollate,
-        "`Collator`, padded frames and mask | NumPy loop": pad,
-        "`Collator`, graphs | NumPy loop": concat,
-        "`Collator.decollate` | NumPy loop": unpad,
-        "`DataLoader`, 200 batches, no workers | Paddle": epoch(0),
-        "`DataLoader`, 200 batches, 2 workers | Paddle": epoch(2),
-        "`DataLoader`, 200 batches, 2 threads | SPDL": threads,
-        "`Table` of ragged frames, 200 batches | torch on a list": by_column,
-        "`LengthBatchSampler`, 200 batches | transformers": by_length,
-    }
-    lines = [f"| Entry point | Peer | {' | '.join(map(str, SIZES))} |", "|---|---|--:|--:|--:|"]
-    for name, contestants in entries.items():
-        cells = []
-        for size in SIZES:
-            times = race(dict(zip(("ours", "peer"), contestants(size))), rounds=5)
-            cells.append(f"{duration(times['ours'])}, {times['peer'] / times['ours']:.2f}x")
-        lines.append(f"| {name} | {' | '.join(cells)} |")
-        print(lines[-1], flush=True)
-    return "\n".join(lines)
+    results = Sizes()
+    for (name, peer), contestants in ENTRY_POINTS.items():
+        times = (race(dict(enumerate(contestants(size))), rounds=5) for size in SIZES)
+        results.add(name, peer, [Comparison(*each.values()) for each in times])
+    return results

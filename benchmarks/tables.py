@@ -1,42 +1,59 @@
-"""Shuffled epochs of tables that lie in many chunks, and the cost of opening a large one."""
+"""Shuffled epochs of data that is stored by column, which experts gather a batch at a time."""
 
 import functools
-import tempfile
-import time
-import tracemalloc
 from pathlib import Path
-from typing import Annotated, TypedDict
 
+import datasets
 import numpy as np
 import paddle
 import pyarrow as pa
-from numpy.typing import NDArray
+import torch
 
-from paddle_collate import Collator, DataLoader, From, Table
+from paddle_collate import Collator, DataLoader, Table
 
-from . import harness
-from .data import floats, rng
-from .harness import drain, duration, race
-
-ROWS, BATCH = 400_000, 4096
-
-
-class Three(TypedDict):
-    x: Annotated[NDArray[np.float32], From("f0")]
-    y: Annotated[NDArray[np.float32], From("f1")]
-    z: Annotated[NDArray[np.int64], From("i0")]
+from .data import floats, pad_loop, pad_text, ragged, rng
+from .feeding import Text
+from .peers import Batches, Epochs, by_batch, by_sample, of_torch
+from .tuning import AS_IT_COMES, PADDLE, Contest
 
 
-def clicks():
-    """Like a click log: 13 measures and 26 ids."""
-    columns = {f"f{n}": floats(ROWS) for n in range(13)}
-    return pa.table(columns | {f"i{n}": rng.integers(0, 10**6, ROWS) for n in range(26)})
+def tensor_dataset():
+    columns = floats(51_200, 32), rng.integers(0, 10, 51_200)
+    paddles = paddle.io.TensorDataset(list(map(paddle.to_tensor, columns)))
+    torchs = torch.utils.data.TensorDataset(*map(torch.from_numpy, columns))
+    options = {"batch_size": 256, "shuffle": True}
+    sampler = torch.utils.data.BatchSampler(torch.utils.data.RandomSampler(torchs), 256, False)
+    return Contest(
+        {AS_IT_COMES: functools.partial(DataLoader, paddles, **options)},
+        {
+            PADDLE: functools.partial(paddle.io.DataLoader, paddles, **options),
+            "torch, `BatchSampler`": lambda: of_torch(torchs, sampler=sampler, batch_size=None),
+            **by_batch(len(paddles), 256, lambda rows: [each.take(rows, 0) for each in columns]),
+        },
+    )
 
 
-def copies(table, count):
-    """Each part has buffers of its own, as after reading a file."""
-    parts = np.array_split(np.arange(len(table)), count)
-    return [table.take(part) for part in parts]
+def hugging_face():
+    """In chunks of 1,000 rows, as Hugging Face writes them."""
+    parts = [
+        pa.table(
+            {"ids": [row.astype(np.int32) for row in ragged(1000, 8, 120)], "label": [1] * 1000}
+        )
+        for _ in range(16)
+    ]
+    rows = datasets.Dataset(pa.concat_tables(parts))
+    as_numpy = rows.with_format("numpy")
+
+    def load(indices):
+        batch = as_numpy[indices]
+        return {"ids": pad_loop(batch["ids"], np.int64), "label": batch["label"]}
+
+    options = {"batch_size": 64, "shuffle": True, "collate_fn": Collator(Text)}
+    peers = by_sample(rows, 64, 0, pad_text, Collator(Text), shuffle=True).peers
+    peers["Hugging Face, NumPy format"] = lambda: Epochs(
+        lambda: map(load, Batches(len(rows), 64, True))
+    )
+    return Contest({AS_IT_COMES: functools.partial(DataLoader, Table(rows), **options)}, peers)
 
 
 def mapped(schema, batches, path):
@@ -46,78 +63,47 @@ def mapped(schema, batches, path):
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
 
 
-def epoch_of(dataset, collate=None, batch_size=BATCH):
-    options = {"batch_size": batch_size, "shuffle": True, "as_tensors": False}
-    return functools.partial(drain, DataLoader(dataset, collate_fn=collate, **options))
+class Rows(paddle.io.Dataset):
+    def __init__(self, columns):
+        self.columns = columns
+
+    def __len__(self):
+        return len(self.columns["f0"])
+
+    def __getitem__(self, index):
+        return {name: column[index] for name, column in self.columns.items()}
 
 
-def arrow_epoch(table):
-    def run():
-        order = rng.permutation(len(table))
-        for start in range(0, len(table), BATCH):
-            taken = table.take(order[start : start + BATCH])
-            {name: each.to_numpy() for name, each in zip(taken.column_names, taken.columns)}
+def clicks(chunks, folder, count=200_000, size=4096):
+    """Like a click log: 13 measures and 26 ids. Peers may join its chunks in memory beforehand."""
+    columns = {f"f{n}": floats(count) for n in range(13)}
+    columns |= {f"i{n}": rng.integers(0, 10**6, count) for n in range(26)}
+    joined = pa.table(columns)
+    parts = map(joined.take, np.array_split(np.arange(count), chunks))
+    table = mapped(joined.schema, parts, Path(folder, f"{chunks} chunks"))
+    as_numpy = datasets.Dataset(table).with_format("numpy")
 
-    return run
+    def take(indices):
+        taken = joined.take(indices)
+        return {name: each.to_numpy() for name, each in zip(taken.column_names, taken.columns)}
 
+    def gathering(load):
+        return lambda: Epochs(lambda: map(load, Batches(count, size, shuffle=True)))
 
-def chunks():
-    one, on_one, on_chunks = clicks(), "`take`, one chunk", "`take`, the chunks"
-    ratios = {"over one chunk": [on_one], "over the chunks": [on_chunks]}
-    results = harness.Table(["ours", on_one, on_chunks], ratios)
-
-    def add(case, table, format="numpy", collate=None, read=one.column_names):
-        contestants = {
-            "ours": epoch_of(Table(table, format=format), collate),
-            on_one: arrow_epoch(one.select(read)),
-            on_chunks: arrow_epoch(table.select(read)),
-        }
-        results.add(case, race(contestants, rounds=5, seconds=0))
-
-    with tempfile.TemporaryDirectory() as folder:
-        for count in (8, 1000):
-            parts = copies(one, count)
-            add(f"{count:,} chunks in memory", table := pa.concat_tables(parts))
-            add(f"{count:,} chunks, mapped", mapped(one.schema, parts, Path(folder, str(count))))
-        add("1,000 chunks, Python's numbers", table, format=None)
-        add("1,000 chunks, 3 columns read", table, None, Collator(Three), ["f0", "f1", "i0"])
-    return results
-
-
-def concatenated():
-    one = clicks()
-    results = harness.Table(["ours", "one table"], {"speed": ["one table"]})
-    for count in (2, 100):
-        parts = [Table(part, format="numpy") for part in copies(one, count)]
-        for size in (48, BATCH):
-            contestants = {
-                "ours": epoch_of(paddle.io.ConcatDataset(parts), batch_size=size),
-                "one table": epoch_of(Table(one, format="numpy"), batch_size=size),
-            }
-            results.add(f"{count} tables, batches of {size:,}", race(contestants, 3, 0))
-    return results
-
-
-def opening():
-    size, count = 100_000, 1000
-    offsets = np.arange(size + 1, dtype=np.int32) * 3
-    chunk = pa.record_batch(
-        {"ids": pa.ListArray.from_arrays(offsets, np.ones(3 * size, np.uint16))}
-    )
-
-    def first_window(rows):
-        return Table(rows).windows("ids", size=2048, positions=True)[-1]
-
-    with tempfile.TemporaryDirectory() as folder:
-        rows = mapped(chunk.schema, [chunk] * count, Path(folder, "rows"))
-        began = time.perf_counter()
-        first_window(rows)
-        seconds = time.perf_counter() - began
-        tracemalloc.start()
-        first_window(rows)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return (
-        f"Making a table of {size * count:,} mapped rows in {count:,} chunks, and reading one of "
-        f"its windows, takes {duration(seconds)} and allocates {peak / 1e6:.2g} MB."
+    options = {"batch_size": size, "shuffle": True}
+    return Contest(
+        {AS_IT_COMES: functools.partial(DataLoader, Table(table, format="numpy"), **options)},
+        {
+            PADDLE: functools.partial(paddle.io.DataLoader, Rows(columns), **options),
+            "Arrow's `take`, joined": gathering(take),
+            "Hugging Face, NumPy format": gathering(as_numpy.__getitem__),
+            **{
+                f"{name}, joined": make
+                for name, make in by_batch(
+                    count,
+                    size,
+                    lambda rows: {name: each.take(rows) for name, each in columns.items()},
+                ).items()
+            },
+        },
     )

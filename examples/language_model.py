@@ -36,8 +36,8 @@ class Network(nn.Layer):
 class LanguageModel:
     """On several ranks, each gradient is the mean of the ranks' own."""
 
-    def __init__(self, activation: str = "relu", epsilon: float = 1e-8) -> None:
-        paddle.seed(0)
+    def __init__(self, activation: str = "relu", epsilon: float = 1e-8, seed: int = 0) -> None:
+        paddle.seed(seed)
         self.network = Network(activation)
         self._run = paddle.DataParallel(self.network) if dist.get_world_size() > 1 else self.network
         parameters = self.network.parameters()
