@@ -39,6 +39,7 @@ class FieldList(list[Any]):
 
 
 _LISTS = (list, PerSample, FieldList)
+_PLAIN: frozenset[Any] = frozenset({str, int, float})
 
 
 def is_tuple(cls: type) -> bool:
@@ -55,6 +56,8 @@ def field_names(cls: Any) -> tuple[str, ...]:
 
 def parts_of(container: Any, kind: Kind) -> dict[Any, Any]:
     """A container's values by key, name or position. Never triggers `__missing__`."""
+    if container.__class__ is dict:
+        return dict(container)
     if kind is Kind.MAPPING:
         return {key: container[key] for key in container}
     if kind is Kind.SEQUENCE:
@@ -162,15 +165,17 @@ def map_leaves(
             return result
         if not issubclass(cls, dict) and cls is not tuple and cls not in _LISTS:
             return value  # a container that could not be built again
-        if cls in _LISTS and classes_of(value) <= {str, int, float}:
+        if cls in _LISTS and classes_of(value) <= _PLAIN:
             return value.__class__(value)
     parts = value.copy() if cls is dict else parts_of(value, kind)
     for key, part in parts.items():
         try:
             if part.__class__ is np.ndarray:
                 parts[key] = convert(part)
-                continue
-            parts[key] = map_leaves(part, convert, keep_sequences=keep_sequences, depth=depth + 1)
+            elif part.__class__ not in _PLAIN:
+                parts[key] = map_leaves(
+                    part, convert, keep_sequences=keep_sequences, depth=depth + 1
+                )
         except CollateError as error:
             place_under(error, key)
             raise

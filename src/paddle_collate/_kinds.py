@@ -37,6 +37,7 @@ class Kind(Enum):
 
 ARRAYS = frozenset({Kind.ARRAY, Kind.TENSOR})
 NUMERIC = ARRAYS | {Kind.NUMBER}
+ARRAY_LIKE = NUMERIC | {Kind.SEQUENCE}
 CONTAINERS = frozenset({Kind.MAPPING, Kind.RECORD, Kind.SEQUENCE})
 
 _TEXT = (str, bytes, bytearray)

@@ -114,3 +114,26 @@ def test_a_copy_shared_with_a_thread_checks_both_ends(position):
     assert refusal(Collator(FLOAT32), samples).sample == position
     samples[position] = np.ones((300_000, 1))
     assert refusal(default_collate_fn, samples).sample == position
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64", "complex64"])
+def test_a_large_batch_of_tensors_is_not_overwritten_by_the_next(dtype):
+    def batch(first):
+        return default_collate_fn(
+            [paddle.to_tensor(np.full(1 << 19, first + n, dtype)) for n in range(3)]
+        )
+
+    batches = [batch(first) for first in (0, 3, 6)]
+    assert {each.numpy().dtype.name for each in batches} == {dtype}
+    assert np.concatenate([each.numpy()[:, -1] for each in batches]).tolist() == list(range(9))
+
+
+def test_a_large_batch_of_tensors_keeps_gradients_and_refusals():
+    plain, learnt = paddle.ones([1 << 20]), paddle.ones([1 << 20])
+    learnt.stop_gradient = False
+    assert default_collate_fn([plain, plain]).stop_gradient
+    (3 * default_collate_fn([plain, learnt])).sum().backward()
+    assert float(learnt.grad.mean()) == 3
+    assert default_collate_fn([plain, plain.astype("float64")]).dtype == paddle.float64
+    with pytest.raises(ValueError, match="sample 2 has shape"):
+        default_collate_fn([plain, plain, plain[1:]])

@@ -150,3 +150,23 @@ def test_a_row_that_is_null_is_refused_unless_it_is_left_out():
     assert table[[0, 2]].windows("ids", size=2)[0]["ids"].tolist() == [1, 2]
     with pytest.raises(TypeError, match="from_samples"):
         table.map(dict).windows("ids", size=2)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.arange(90),
+        np.arange(180)[::2],
+        np.arange(180).reshape(15, 6, 2),
+        pa.array([n % 3 == 0 for n in range(90)]),
+        pa.array([list(range(n, 2 * n)) for n in range(15)])[1:],
+        in_chunks(list(range(90)), pa.int16(), 40),
+    ],
+)
+@pytest.mark.parametrize("pad", [None, 0])
+def test_a_large_batch_holds_the_windows_that_are_read_one_by_one(column, pad):
+    windows = Table({"x": column})[1:].windows("x", size=7, stride=3, pad=pad)
+    order = np.random.default_rng(0).permutation(len(windows)).tolist()
+    batches = DataLoader(windows, batch_size=9, sampler=order, as_tensors=False)
+    rows = [row.tolist() for batch in batches for row in batch["x"]]
+    assert len(rows) > 18 and rows == [windows[index]["x"].tolist() for index in order]

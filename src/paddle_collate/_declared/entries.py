@@ -6,6 +6,7 @@ Each part, at every depth, is checked against its type, or converted to it witho
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,11 +29,12 @@ from .._errors import (
     too_deep,
 )
 from .._kernels.stack import stack
-from .._kinds import ARRAYS, CONTAINERS, Kind, classes_of, kind_of
+from .._kinds import ARRAY_LIKE, ARRAYS, CONTAINERS, Kind, classes_of, kind_of
 from .outlines import settle
 from .shapes import NamedSizes
 from .targets import Target
 
+_NUMPY_NUMBERS: Any = (np.number, np.bool_)
 _BUILT_IN: Any = (list, tuple, set, frozenset)
 
 
@@ -72,16 +74,19 @@ class Entry:
             return value
         if depth > MAX_DEPTH:
             raise too_deep(0)
-        if any(value.__class__ is option.__class__ and value == option for option in self.literals):
-            return value
-        if kind_of(value) is Kind.NUMBER and issubclass(value.__class__, (np.number, np.bool_)):
+        for literal in self.literals:
+            if value.__class__ is literal.__class__ and value == literal:
+                return value
+        if issubclass(value.__class__, _NUMPY_NUMBERS):
             number = value.item()
             if isinstance(number, self.classes) and value.dtype.kind != "m":
                 return number
         converted: list[Any] = []
         failure: CollateError | None = None
-        # A value of an option's own class goes to that option before another converts it.
-        for option in sorted(self.options, key=lambda option: not isinstance(value, option.cls)):
+        options = self.options
+        if len(options) > 1:  # one of the value's own class comes before another converts it
+            options = sorted(options, key=lambda option: not isinstance(value, option.cls))
+        for option in options:
             try:
                 if option.takes(value):
                     converted.append(option.conform(value, named, depth + 1))
@@ -120,7 +125,7 @@ class ArrayOption(Option):
     target: Target
 
     def takes(self, value: Any) -> bool:
-        return kind_of(value) in (Kind.ARRAY, Kind.TENSOR, Kind.SEQUENCE, Kind.NUMBER)
+        return kind_of(value) in ARRAY_LIKE
 
     def conform(self, value: Any, named: NamedSizes, depth: int) -> Any:
         return self.target.convert(value, named)
@@ -268,13 +273,19 @@ class RecordOption(Option):
         if self.cls is dict:
             return parts
         given = {name: parts[name] for name in self.built_from or () if name in parts}
-        try:
-            inspect.signature(self.cls).bind(**given)
-        except TypeError as error:
-            raise CollateKeyError(
-                f"cannot become a {self.cls.__name__}: {error}", sample=0
-            ) from None
+        if problem := _refusal(self.cls, tuple(given)):
+            raise CollateKeyError(f"cannot become a {self.cls.__name__}: {problem}", sample=0)
         return self.cls(**given)
+
+
+@functools.lru_cache(maxsize=256)
+def _refusal(cls: Any, names: tuple[str, ...]) -> str | None:
+    """Why the class cannot be called with just these arguments, if it cannot."""
+    try:
+        inspect.signature(cls).bind(**dict.fromkeys(names))
+    except TypeError as error:
+        return str(error)
+    return None
 
 
 def _has_rows(value: Any) -> bool:

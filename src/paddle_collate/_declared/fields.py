@@ -19,7 +19,7 @@ from .._errors import (
 )
 from .._kernels.operands import values_of
 from .._kernels.stack import stack
-from .._kinds import ARRAYS, Kind, kind_of
+from .._kinds import ARRAY_LIKE, ARRAYS, Kind, kind_of
 from .._memory import Array
 from .entries import Entry
 from .outlines import STACKED
@@ -142,12 +142,7 @@ class Held:
 
     def conform(self, result: Any, layouts: Layouts) -> Any:
         try:
-            if self.target and kind_of(result) in (
-                Kind.ARRAY,
-                Kind.TENSOR,
-                Kind.NUMBER,
-                Kind.SEQUENCE,
-            ):
+            if self.target and kind_of(result) in ARRAY_LIKE:
                 return self.target.convert(result, layouts)
             result = self.entry.conform(result, layouts)
         except CollateError as error:

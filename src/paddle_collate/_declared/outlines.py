@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import CollateError, CollateValueError, brief, place_under
 from .._kernels.operands import values_of
 from .._kernels.ragged import Joining, bounding_shape
-from .._kinds import NUMERIC, Kind, kind_of
+from .._kinds import ARRAY_LIKE, Kind, kind_of
 from .._paddle import to_tensor
 from .shapes import NamedSizes, Path, Pattern
 
@@ -117,7 +117,7 @@ class Outline:
         self, error: CollateError, samples: Sequence[Any], named: NamedSizes, joining: Joining
     ) -> CollateError:
         """A kernel blames the sample that differs from most. A declared shape knows better."""
-        if not all(kind_of(sample) in (*NUMERIC, Kind.SEQUENCE) for sample in samples):
+        if not all(kind_of(sample) in ARRAY_LIKE for sample in samples):
             return error
         for pattern in self.patterns:
             if (
@@ -207,7 +207,7 @@ def settle(named: NamedSizes) -> NamedSizes | None:
 
     Returns the named sizes to collate it again with, if empty samples have lacked one of them.
     """
-    waiting: list[_Waiting] = named.pop(UNSETTLED, [])
+    waiting: Sequence[_Waiting] = named.pop(UNSETTLED, ())
     for pattern, shape, _ in waiting:
         if any(
             size is None and axis.expected(named)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from operator import contains, countOf
+from operator import contains, countOf, is_
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
@@ -15,6 +15,7 @@ from .._kinds import Kind, kind_of
 from .fields import Default, Field, Kept, Layouts, Result
 
 ABSENT: Any = object()
+_get: Any = dict[Any, Any].get
 _METHODS = (MethodType, BuiltinMethodType)
 
 
@@ -124,11 +125,17 @@ class Slot:
                 return [_follow(value, steps) for value in column] if steps else column
             if gathered.cls is dict:
                 return [ABSENT] * len(samples)
+        elif (
+            samples.__class__ is list
+            and not self.steps
+            and countOf(map(type, samples), dict) == len(samples)
+        ):
+            return list(map(_get, samples, repeat(self.key), repeat(ABSENT)))
         return list(map(self.read, samples))
 
     def read_all(self, samples: Sequence[Any]) -> Sequence[Any]:
         column = self.read_column(samples)
-        if not by_column(column).is_complete and any(value is ABSENT for value in column):
+        if not by_column(column).is_complete and any(map(is_, column, repeat(ABSENT))):
             raise self.missing(column) from None
         return column
 
@@ -146,15 +153,7 @@ class Slot:
 
     def read_present(self, samples: Sequence[Any]) -> Sequence[Any]:
         """Leaves out what is absent or None, for `read_all` to complain of."""
-        values: Sequence[Any]
-        if (
-            samples.__class__ is list
-            and countOf(map(type, samples), dict) == len(samples)
-            and not self.steps
-            and self.is_plain
-        ):
-            values = list(map(dict[Any, Any].get, samples, repeat(self.key)))
-        elif by_column(values := self.read_column(samples)).is_complete:
+        if by_column(values := self.read_column(samples)).is_complete:
             return values
         return [value for value in values if value is not None and value is not ABSENT]
 

@@ -7,6 +7,7 @@ import copy
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,9 @@ class FilledSlot(Slot):
         fill = self._like(present)
         return [fill if value is None or value is ABSENT else value for value in column]
 
+    def read_all(self, samples: Sequence[Any]) -> Sequence[Any]:
+        return self.read_column(samples)  # in which nothing is absent
+
     def _like(self, present: Any) -> Any:
         """Python's numbers would widen the dtype of just those batches in which they stand in."""
         dtype = getattr(present, "dtype", None)
@@ -110,12 +114,10 @@ class StackingSlot(Slot):
     def read_column(self, samples: Sequence[Any]) -> Sequence[Any]:
         is_strict = not (self.optional or self.omissible)
         columns = [p.read_all(samples) if is_strict else p.read_column(samples) for p in self.parts]
-        if whole := self._whole(columns):
+        if samples.__class__ is not list and (whole := self._whole(columns)):
             return whole
         rows = list(zip(*columns))
-        if all(
-            kind_of_class(cls) is Kind.NUMBER for column in columns for cls in classes_of(column)
-        ):
+        if set(map(kind_of_class, classes_of(chain(*columns)))) == {Kind.NUMBER}:
             return list(map(list, rows))
         return [self._sample(row, position) for position, row in enumerate(rows)]
 

@@ -92,6 +92,9 @@ class Target:
 
     def convert(self, value: Any, named: NamedSizes) -> Any:
         """Takes one value that no kernel made, of any dtype."""
+        is_ndarray = value.__class__ is np.ndarray and self._takes_any_ndarray
+        if is_ndarray and (self.dtype is None or self.dtype == value.dtype):
+            return value
         kind, batch = kind_of(value), None
         if kind is Kind.TENSOR and is_sparse(value):
             same = self.dtype is None or self.dtype.name == dtype_name(value.dtype)

@@ -24,7 +24,7 @@ from .._errors import (
     too_deep,
 )
 from .._kernels.gathered import Gatherable, Gathered, all_of, by_column
-from .._kernels.numbers import PACKED, pack_column, pack_table
+from .._kernels.numbers import DTYPES, PACKED, pack_column, pack_table
 from .._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
 from .._kinds import NUMERIC, Kind, classes_of, kind_of, kind_of_class
 
@@ -32,7 +32,7 @@ TypeRules = Mapping[type, Callable[[list[Any]], Any]]
 
 # From this many numbers in a sample, packing by sample beats packing by field.
 _WIDE = 8
-_PLAIN: frozenset[Any] = frozenset({np.ndarray, int, float, dict, tuple, list, str})
+_PLAIN: frozenset[Any] = frozenset({np.ndarray, int, float, dict, tuple, list, str, *DTYPES})
 _TENSOR = Kind.TENSOR  # an Enum's attribute is slow to read before Python 3.12
 
 
@@ -75,10 +75,9 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
             return _collate_sequences(samples, None, depth)
         if cls is str:
             return list(samples)
-        own = kind_of_class(cls)
-        if own is Kind.NUMBER:
-            return stack(samples)
-        if own is Kind.RECORD and is_tuple(cls):
+        if (dtype := DTYPES.get(cls)) is not None:
+            return np.fromiter(samples, dtype, len(samples))
+        if is_tuple(cls) and kind_of_class(cls) is Kind.RECORD:
             return cls._make(_collate_sequences(samples, None, depth, cls._fields))
 
     kind = common_kind(samples)

@@ -42,7 +42,7 @@ ROWS = (list, tuple)
 _MAX_RANK = 31  # NumPy 1 stops at 32 axes
 # Paddle's own output is fresh memory, whose page faults cost more than the copy from here on.
 _LARGE_TENSOR_BATCH = 1 << 20  # values
-_BYTE = np.dtype(np.uint8)
+_ALIGNMENT = 64
 _SMALL_ARRAY = 8 << 10  # bytes
 _SMALL_BATCH = 1 << 20
 
@@ -110,12 +110,17 @@ def stack_tensors(tensors: Sequence[Any]) -> Tensor | None:
         if values < _LARGE_TENSOR_BATCH or not first.place.is_cpu_place():
             batch = stack_op(tensors, 0)
         else:
-            out = wrap(empty((values * first.element_size(),), _BYTE), cpu())
-            batch = stack_op(tensors, 0, out=out)
+            batch = stack_op(tensors, 0, out=_reused_tensor(values * first.element_size()))
     except (TypeError, ValueError, RuntimeError):
         return None
     # Paddle refuses dtypes and shapes that differ, unless they are complex or hold no values.
     return None if is_complex(batch) else batch
+
+
+def _reused_tensor(size: int) -> Tensor:
+    """Of so many bytes. Unless it is aligned as Paddle's are, a copy takes a sixth longer."""
+    data = empty((size + _ALIGNMENT,), np.dtype(np.uint8))
+    return wrap(data[-data.ctypes.data % _ALIGNMENT :], cpu())
 
 
 def _stack_rows(rows: Sequence[Any], declared: DType | None) -> Array | None:

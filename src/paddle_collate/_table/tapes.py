@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
@@ -33,6 +34,16 @@ class Tape:
 
     def row_ends(self, start: int, stop: int) -> tuple[int, list[int]]:
         """The row that holds `start`, and where each row ends from that to the last one needed."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def whole(self) -> Memory | None:
+        """All its numbers, if they lie end to end in one buffer. Arrow's booleans are bits."""
+        if not self.length or self.dtype.kind == "b" or not self._is_one_run():
+            return None
+        return Memory(self.read(0, self.length)[0])
+
+    def _is_one_run(self) -> bool:
         raise NotImplementedError
 
 
@@ -70,6 +81,12 @@ class EvenTape(Tape):
         size = self._per_row if self._has_rows else self.length
         first = start // size
         return first, list(range((first + 1) * size, stop + size, size))
+
+    def _is_one_run(self) -> bool:
+        if not (isinstance(self._rows, range) and self._rows.step == 1):
+            return False
+        first, *others = self._arrays(self._rows)
+        return not others and first.flags.c_contiguous
 
     def _arrays(self, rows: range | Indices) -> list[Array]:
         if isinstance(rows, range) and rows.step == 1:
@@ -138,3 +155,6 @@ class ListTape(Tape):
                 ends += [offset - shift for offset in needed]
             run += 1
         return row, ends
+
+    def _is_one_run(self) -> bool:
+        return len(self._ends) == 1

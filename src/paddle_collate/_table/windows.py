@@ -7,7 +7,7 @@ import math
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, pairwise, repeat, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from .._errors import CollateError, brief
 from .._kernels.casts import NUMBER_KINDS, cast
 from .._kernels.concat import concat
 from .._kernels.gathered import Dense, Format, Records, by_column
+from .._kernels.numbers import pack_column
 from .._kernels.pieces import Pieces
 from .._kernels.stack import stack
 from .._kinds import Kind, kind_of
@@ -27,6 +28,7 @@ from .memory import Indices, join_flat
 from .records import GatheredFields
 from .tapes import Tape
 
+_MANY_WINDOWS = 8
 _ADDED = ("positions", "segments")
 
 
@@ -61,6 +63,15 @@ class Cutting:
             return tape.read(start, start + self.size)
         padding = self._fills[name].repeat(gap * math.prod(tape.trailing))
         return [*tape.read(start, tape.length), padding]
+
+    def read_at_once(self, name: Any, windows: list[int]) -> Array | None:
+        """A row for each window, without a step for each. None where that cannot be."""
+        tape = self.tapes[name]
+        if max(windows) * self._stride + self.size > tape.length or tape.whole is None:
+            return None
+        width = math.prod(tape.trailing)
+        starts = pack_column(windows, int) * (self._stride * width)
+        return tape.whole.blocks(starts, self.size * width)
 
     def pieces(self, window: int) -> list[int]:
         """The lengths of the rows' parts in it. Raises unless all fields have the same."""
@@ -213,10 +224,14 @@ class WindowsColumn(Column):
 
     def _gatherer(self, indices: list[int]) -> Callable[[Any], Array]:
         starts, cuttings = self._starts, self._cuttings
-        windows = [
-            (cuttings[part := bisect_right(starts, index) - 1], index - starts[part])
-            for index in indices
-        ]
+        is_one_table = len(cuttings) == 1
+        if is_one_table:
+            windows = list(zip(repeat(cuttings[0]), indices))
+        else:
+            windows = [
+                (cuttings[part := bisect_right(starts, index) - 1], index - starts[part])
+                for index in indices
+            ]
         needs_rows = self._positions or len(self._stored) > 1
         lengths = [cutting.pieces(window) for cutting, window in windows] if needs_rows else []
         pieces = Pieces(lengths, self._size) if self._positions else None
@@ -225,6 +240,9 @@ class WindowsColumn(Column):
             if pieces and name not in self._stored:
                 return pieces.positions() if name == "positions" else pieces.segments()
             shape = (len(windows), *self.layouts[name].shape)
+            at_once = is_one_table and len(indices) >= _MANY_WINDOWS
+            if at_once and (rows := cuttings[0].read_at_once(name, indices)) is not None:
+                return rows.reshape(shape)
             views = [view for cutting, window in windows for view in cutting.read(name, window)]
             return join_flat(views, math.prod(shape)).reshape(shape)
 
