@@ -119,7 +119,7 @@ def _emptied(like: Any) -> Any:
     return result
 
 
-def maker_of(cls: type[_EntryT]) -> Callable[[Iterable[Any]], _EntryT]:
+def fast_constructor(cls: type[_EntryT]) -> Callable[[Iterable[Any]], _EntryT]:
     """Makes a NamedTuple from all its fields, in half the time of a call of its class."""
     base: Any = tuple
     return functools.partial(base.__new__, cls)

@@ -48,6 +48,8 @@ destination = _Destination()
 
 
 class _Copy(NamedTuple):
+    """A copy that the device may still be making. It keeps the source alive until then."""
+
     done: _Event
     source: Tensor
     size: int

@@ -40,7 +40,10 @@ class Block:
 
 
 class Pool:
-    """Hands out blocks that nothing reaches. Forgetting a block never harms its holders."""
+    """Hands out a block of memory again once no array refers to it.
+
+    The pool only remembers blocks. One that it forgets lives on for as long as its arrays do.
+    """
 
     def __init__(self, limit: float = POOL_BYTES) -> None:
         self.blocks: list[Block] = []  # least recently used first

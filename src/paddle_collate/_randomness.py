@@ -83,7 +83,7 @@ class PrivateGlobals:
             finally:
                 self.states = GlobalStates.read()
 
-        return sparing_globals(swapped)
+        return preserving_globals(swapped)
 
 
 def numpy_state() -> dict[str, Any]:
@@ -94,7 +94,7 @@ def numpy_state() -> dict[str, Any]:
     return dict(state)
 
 
-def sparing_globals(work: Callable[[], _T]) -> _T:
+def preserving_globals(work: Callable[[], _T]) -> _T:
     """Do `work`, which may seed the global generators, and leave them as they were."""
     states = GlobalStates.read()
     try:

@@ -65,7 +65,7 @@ def _raising(error: CollateError) -> list[object]:
 
 
 class _ErrorCarrier(str):
-    """The stock loader asks each text in a batch how it starts, in the user's thread."""
+    """Raises at the user's `for` line, where the stock loader calls `startswith` on each string."""
 
     error: CollateError
 

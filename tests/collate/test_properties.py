@@ -79,6 +79,8 @@ def test_reordering_samples_only_reorders_the_batch(values, random, width):
     order = random.sample(range(len(values)), len(values))
     samples = [[value] * width if width else value for value in values]
     batch, reordered = outcome(samples), outcome([samples[i] for i in order])
+    if all(type(value) is float for value in values):
+        assert batch is not None
     if width and batch is not None:
         batch, reordered = batch[0], reordered[0]
     assert_same(reordered, None if batch is None else batch[order])

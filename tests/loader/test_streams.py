@@ -80,7 +80,8 @@ def test_unsaid_one_reader_yields_each_sample_once(stream, init, persistent):
 def test_unsaid_a_stream_that_may_split_by_its_own_count_is_refused(make, init):
     with pytest.raises(ValueError, match="sharded="):
         next(iter(DataLoader(Stream(make), num_workers=2, worker_init_fn=init)))
-    assert flat(DataLoader(Stream(make), num_workers=2, worker_init_fn=init, sharded=False))
+    alone = DataLoader(Stream(make), num_workers=2, worker_init_fn=init, sharded=False)
+    assert flat(alone) == list(range(0, 9, 1 if init else 2))
 
 
 def test_streams_have_no_length_and_one_shot_iterators_are_refused():

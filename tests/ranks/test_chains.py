@@ -189,7 +189,8 @@ def test_on_the_same_ranks_the_batches_are_those_of_an_unbroken_run(
         cluster = cluster._replace(equal_steps=equal_steps)
         try:
             unbroken = list(loaders_of(cluster, count, sampler, batching))
-        except ValueError:
+        except ValueError as error:
+            assert equal_steps and "equal_steps=False" in str(error)
             continue
         state = None
         for loader, resumed in zip(unbroken, loaders_of(cluster, count, sampler, batching)):

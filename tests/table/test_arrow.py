@@ -1,6 +1,5 @@
 """A table of Arrow data gives its source's own rows, whatever the type and the layout."""
 
-import contextlib
 import datetime
 import decimal
 import pickle
@@ -144,8 +143,10 @@ RULES = st.builds(
 
 def collator_of(rules):
     """None, for the default, where the fill does not fit the dtype."""
-    with contextlib.suppress(CollateError):
+    try:
         return Collator(rules={"x": rules})
+    except CollateError as error:
+        assert "Fill(" in str(error)
 
 
 COLLATES = st.none() | RULES.map(collator_of)

@@ -31,6 +31,8 @@ class Pair:
 
 
 class Agreements(dict[frozenset[FieldAxis], Pair]):
+    """For each pair of axes, in how many samples their lengths differ."""
+
     def observe(
         self, fields: Iterable[tuple[Path, list[Any], Sequence[Any]]], indices: Sequence[Any]
     ) -> None:

@@ -13,6 +13,8 @@ from .survey import FieldSurvey, Survey
 
 
 class Layout:
+    """Call `of` for the fields in their order, since a `like=` names an earlier one."""
+
     def __init__(self, survey: Survey) -> None:
         self.labels: dict[Path, str] = {}  # of the fields that are not declared under their keys
         self._root = survey.root

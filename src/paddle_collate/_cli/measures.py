@@ -68,6 +68,8 @@ class Shapes:
 
 @dataclass
 class Values:
+    """The range of a field's finite numbers, and the samples that hold others."""
+
     least: float = math.inf
     most: float = -math.inf
     largest_int: float = 0

@@ -22,7 +22,7 @@ from .._memory import Array
 from .agreements import Agreements
 from .measures import Shape, Shapes, Values
 from .tallies import Tallies, Tally
-from .traits import Group, Look, Trait, look_at
+from .traits import Group, Observation, Trait, look_at
 
 MAX_FIELDS = 20_000  # in all; beyond this, keys are data and not fields
 _INT64 = range(-(2**63), 2**63)
@@ -30,6 +30,8 @@ _INT64 = range(-(2**63), 2**63)
 
 @dataclass
 class FieldSurvey:
+    """What was seen of one field. Surveys of parts of a dataset merge, in any order."""
+
     count: int = 0
     types: Counter[str] = field(default_factory=Counter[str])
     entry_types: set[str] = field(default_factory=set[str])
@@ -153,7 +155,7 @@ class FieldSurvey:
 
     def _observe_each(self, values: list[Any], indices: Sequence[Any], depth: int) -> None:
         holders: dict[Trait | None, list[int]] = {}
-        by_rank: dict[int, list[tuple[Shape, Look, Any]]] = {}
+        by_rank: dict[int, list[tuple[Shape, Observation, Any]]] = {}
         columns: dict[Any, tuple[list[Any], list[Any]]] = {}
         for value, index in zip(values, indices):
             look = look_at(value, not depth)

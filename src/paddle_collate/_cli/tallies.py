@@ -12,6 +12,8 @@ MAX_KINDS = 200
 
 @dataclass
 class Tally:
+    """A number of samples, and the lowest `LISTED` of their indices."""
+
     count: int = 0
     indices: list[Any] = field(default_factory=list[Any])
 

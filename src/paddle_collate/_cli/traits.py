@@ -34,7 +34,9 @@ class Trait(NamedTuple):
     detail: Any = None  # the rank of numbers; the keys of fields; the count of positions
 
 
-class Look(NamedTuple):
+class Observation(NamedTuple):
+    """What one value is like."""
+
     trait: Trait | None  # None for an empty list, which fits numbers and lists alike
     dtype: str | None = None  # "object" for numbers that fit no array
     shape: tuple[int, ...] | None = None  # the least that holds it
@@ -52,53 +54,55 @@ class Look(NamedTuple):
 _MAX_DEPTH = 32
 
 
-def look_at(value: Any, is_sample: bool) -> Look:
+def look_at(value: Any, is_sample: bool) -> Observation:
     kind = kind_of(value)
     if kind in NUMERIC:
         return _look_at_numbers(value)
     if kind is Kind.SEQUENCE:
         return _look_at_sequence(value, is_sample)
     if kind is Kind.TEXT or kind is Kind.NONE:
-        return Look(Trait(Group.TEXT if kind is Kind.TEXT else Group.NONE))
-    return Look(Trait(Group.OBJECT if kind is Kind.UNKNOWN else Group.FIELDS))
+        return Observation(Trait(Group.TEXT if kind is Kind.TEXT else Group.NONE))
+    return Observation(Trait(Group.OBJECT if kind is Kind.UNKNOWN else Group.FIELDS))
 
 
-def _look_at_numbers(value: Any) -> Look:
+def _look_at_numbers(value: Any) -> Observation:
     if kind_of(value) is Kind.TENSOR:
         shape = tuple(value.shape)
         if is_sparse(value):
-            return Look(Trait(Group.NUMBERS, len(shape)), "sparse", shape)
-        return Look(
+            return Observation(Trait(Group.NUMBERS, len(shape)), "sparse", shape)
+        return Observation(
             Trait(Group.NUMBERS, len(shape)), dtype_name(value.dtype), shape, to_array(value)
         )
     array = np.asarray(value)
     if kind_of(value) is Kind.ARRAY and array.dtype.kind not in NUMBER_KINDS:
-        return Look(Trait(Group.OBJECT), str(array.dtype), array.shape)
+        return Observation(Trait(Group.OBJECT), str(array.dtype), array.shape)
     dtype = "object" if isinstance(value, int) and array.dtype == np.uint64 else array.dtype.name
     numbers = value.compressed() if np.ma.isMaskedArray(value) else array
     known = array.dtype.kind in NUMBER_KINDS
-    return Look(Trait(Group.NUMBERS, array.ndim), dtype, array.shape, numbers if known else None)
+    return Observation(
+        Trait(Group.NUMBERS, array.ndim), dtype, array.shape, numbers if known else None
+    )
 
 
-def _look_at_sequence(entries: Any, is_sample: bool) -> Look:
+def _look_at_sequence(entries: Any, is_sample: bool) -> Observation:
     is_tuple = tuple in entries.__class__.__mro__
     if not len(entries):
-        return Look(None, None, (0,))
+        return Observation(None, None, (0,))
     kinds = set(map(kind_of_class, classes_of(entries)))
     # (features, label) and [image, mask] are records, though their entries are all numeric.
     if is_sample and (is_tuple or kinds not in ({Kind.NUMBER}, {Kind.TEXT})):
-        return Look(Trait(Group.POSITIONS, len(entries)))
+        return Observation(Trait(Group.POSITIONS, len(entries)))
     if (rank := _rank(entries, 0)) is not None:
         return _look_at_nested(entries, rank)
     if kinds == {Kind.NUMBER, Kind.TEXT} or kinds == {Kind.NUMBER, Kind.NONE}:
         if not is_tuple:
-            return Look(Trait(Group.LIST, "of numbers and more"), None, (len(entries),))
+            return Observation(Trait(Group.LIST, "of numbers and more"), None, (len(entries),))
     elif not is_tuple or kinds <= {Kind.TEXT, Kind.NONE}:
-        return Look(Trait(Group.LIST), None, (len(entries),))
-    return Look(Trait(Group.POSITIONS, len(entries)))
+        return Observation(Trait(Group.LIST), None, (len(entries),))
+    return Observation(Trait(Group.POSITIONS, len(entries)))
 
 
-def _look_at_nested(entries: Any, rank: int) -> Look:
+def _look_at_nested(entries: Any, rank: int) -> Observation:
     level: list[Any] = [entries]
     lengths: list[set[int]] = []
     try:
@@ -107,9 +111,9 @@ def _look_at_nested(entries: Any, rank: int) -> Look:
             level = list(chain.from_iterable(level))
         numbers = stack(level) if level else np.empty(0)
     except (CollateError, TypeError):  # beyond int64, or numbers at several depths
-        return Look(Trait(Group.NUMBERS, rank), "object")
+        return Observation(Trait(Group.NUMBERS, rank), "object")
     uneven = frozenset(axis for axis, along in enumerate(lengths) if len(along) > 1)
-    return Look(
+    return Observation(
         Trait(Group.NUMBERS, rank), numbers.dtype.name, tuple(map(max, lengths)), numbers, uneven
     )
 

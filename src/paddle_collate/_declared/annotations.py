@@ -49,6 +49,8 @@ NONE = type(None)
 
 
 class Form(Enum):
+    """What sort of type an annotation is. Each annotation has exactly one."""
+
     ANY = auto()
     NONE = auto()
     UNION = auto()
@@ -67,11 +69,11 @@ class Form(Enum):
 class Scope(NamedTuple):
     """What the type variables and the quoted names in an annotation stand for."""
 
-    variables: Mapping[Any, Bound | list[Bound]] = types.MappingProxyType({})
+    variables: Mapping[Any, TypeArgument | list[TypeArgument]] = types.MappingProxyType({})
     names: Names | None = None
 
 
-class Bound(NamedTuple):
+class TypeArgument(NamedTuple):
     """A type argument, in the scope where it was written."""
 
     form: Any
@@ -201,7 +203,7 @@ def unwrap(form: Any, scope: Scope | None = None) -> Annotation:
             form = _evaluated(form, scope)
         elif isinstance(form, TypeVar):
             given = scope.variables.get(form)
-            form, scope = given if isinstance(given, Bound) else (_default_of(form), scope)
+            form, scope = given if isinstance(given, TypeArgument) else (_default_of(form), scope)
         elif origin in _ANNOTATED:
             form, metadata = args[0], (*args[1:], *metadata)
         elif origin in _QUALIFIERS:
@@ -236,7 +238,9 @@ def unwrap(form: Any, scope: Scope | None = None) -> Annotation:
     raise too_deep()
 
 
-def bind(parameters: Any, args: tuple[Any, ...], outer: Scope) -> dict[Any, Bound | list[Bound]]:
+def bind(
+    parameters: Any, args: tuple[Any, ...], outer: Scope
+) -> dict[Any, TypeArgument | list[TypeArgument]]:
     """A generic class's or alias's type variables. A variadic one takes what the others leave."""
     given = _spelt_out(args, outer)
     for nth, parameter in enumerate(parameters if args else ()):
@@ -246,13 +250,13 @@ def bind(parameters: Any, args: tuple[Any, ...], outer: Scope) -> dict[Any, Boun
     return dict(zip(parameters, given))
 
 
-def _spelt_out(args: Any, scope: Scope) -> list[Bound]:
+def _spelt_out(args: Any, scope: Scope) -> list[TypeArgument]:
     """The arguments, with those that a variadic variable stands for in its place."""
-    spelt: list[Bound] = []
+    spelt: list[TypeArgument] = []
     for arg in args:
         inner = _unpacked(arg)
         given = scope.variables.get(inner) if isinstance(inner, _VARIADIC_VARIABLES) else None
-        spelt += given if isinstance(given, list) else [Bound(arg, scope)]
+        spelt += given if isinstance(given, list) else [TypeArgument(arg, scope)]
     return spelt
 
 

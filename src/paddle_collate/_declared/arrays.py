@@ -13,7 +13,7 @@ from .._memory import DType
 from .._paddle import TENSOR_DTYPES, tensor_dtype
 from .annotations import Annotation, Form
 from .modifiers import Shape
-from .outlines import Outline
+from .shape_check import ShapeCheck
 from .shapes import Path, from_jaxtyping, from_numpy, from_rule
 from .targets import ArrayType, Family, Target
 
@@ -45,12 +45,12 @@ def target_of(
         patterns.append(literal)
     if shape:
         patterns.append(from_rule(shape))
-    outline = Outline(tuple(patterns), new_axes, path)
+    shapes = ShapeCheck(tuple(patterns), new_axes, path)
     name, family = _within_family(rule_dtype, jaxtyped)
     bfloat16 = name == "bfloat16"
     dtype = None if name is None or bfloat16 else _dtype_named(name)
     if annotation.form is Form.ANY:
-        return Target(ArrayType.ANY, dtype, bfloat16, (), family, outline)
+        return Target(ArrayType.ANY, dtype, bfloat16, (), family, shapes)
     if not is_numpy:
         if dtype is not None and dtype not in TENSOR_DTYPES:
             wider = tensor_dtype(dtype)
@@ -58,7 +58,7 @@ def target_of(
                 f"a Tensor cannot have dtype {dtype}",
                 "Declare the field as NDArray" + (f", or use {wider}." if wider else "."),
             )
-        return Target(ArrayType.TENSOR, dtype, bfloat16, (), family, outline)
+        return Target(ArrayType.TENSOR, dtype, bfloat16, (), family, shapes)
     scalars = _scalars_of(annotation.argument(1))
     if bfloat16 or (dtype is not None and scalars and not issubclass(dtype.type, scalars)):
         raise _conflict(name)
@@ -67,7 +67,7 @@ def target_of(
     if dtype is None and len(scalars) == 1 and scalars[0] in np.sctypeDict.values():
         dtype, scalars = np.dtype(scalars[0]), ()
     array_type = ArrayType.NDARRAY if annotation.origin is np.ndarray else ArrayType.MASKED
-    return Target(array_type, dtype, False, scalars, family, outline)
+    return Target(array_type, dtype, False, scalars, family, shapes)
 
 
 def _within_family(name: Any, jaxtyped: list[ArrayAnnotation]) -> tuple[Any, Family | None]:

@@ -13,7 +13,7 @@ from typing_extensions import get_args, get_origin, is_typeddict
 
 from .._containers import field_names
 from .._errors import CollateTypeError, brief
-from .annotations import ANY, Annotation, Bound, Form, Scope, bind, unwrap
+from .annotations import ANY, Annotation, Form, Scope, TypeArgument, bind, unwrap
 from .scopes import Names
 
 
@@ -62,23 +62,23 @@ def _model_fields(cls: Any) -> tuple[str, ...]:
     return tuple(cls.__fields__)
 
 
-def _declared(cls: Any, args: tuple[Any, ...], outer: Scope) -> dict[str, Bound]:
+def _declared(cls: Any, args: tuple[Any, ...], outer: Scope) -> dict[str, TypeArgument]:
     lineage = list(_lineage(cls, args, outer))
-    declared: dict[str, Bound] = {}
+    declared: dict[str, TypeArgument] = {}
     if not is_typeddict(cls):
         scopes = dict(reversed(lineage))
         for owner in reversed(cls.__mro__[:-1]):
             own = inspect.get_annotations(owner)
-            declared |= {name: Bound(form, scopes[owner]) for name, form in own.items()}
+            declared |= {name: TypeArgument(form, scopes[owner]) for name, form in own.items()}
         return declared
-    # A TypedDict holds its bases' annotations too: the very same objects.
+    # A TypedDict copies its bases' annotations, so the owner is the oldest with the same object.
     for name, form in inspect.get_annotations(cls).items():
         owner, scope = next(
             each for each in reversed(lineage) if inspect.get_annotations(each[0]).get(name) is form
         )
         if not hasattr(owner, "__orig_bases__"):
             scope = _of_lost_base(owner, name, form) or scope
-        declared[name] = Bound(form, scope)
+        declared[name] = TypeArgument(form, scope)
     return declared
 
 

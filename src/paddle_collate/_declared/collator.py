@@ -28,13 +28,13 @@ from .annotations import ANY, Annotation, Scope, unwrap
 from .entries import Entry
 from .entry_reader import EntryReader
 from .fields import Alike, Custom, Derived, Field, Layouts, Measured, Splitting
-from .fit import Fit
 from .joined import Counted
 from .links import spellings, unknown_field
-from .outlines import UNSETTLED, settle
 from .reader import read_declaration
 from .rules import FieldName, Rule
+from .sample_check import SampleCheck
 from .scopes import Names
+from .shape_check import UNSETTLED, settle
 from .shapes import Path
 from .traits import CollateTraits, HasTraits
 
@@ -89,14 +89,14 @@ class Collator(HasTraits, Generic[_BatchT_co, _SampleT_contra]):
             raise CollateTypeError(f"before= takes a function, not {brief(before)}")
         by_class = dict(types or {})
         declaration = read_declaration(Batch, rules or {}, by_class)
-        self._root, self._fields, self._voters = declaration
+        self._root, self._fields, self._size_sharers = declaration
         if sample is not None:
             collated = _result_of(before) if before else unwrap(sample)
-            Fit(by_class).check(self._root, collated)
+            SampleCheck(by_class).check(self._root, collated)
         functions = any(isinstance(field, (Custom, Derived)) for field in self._fields.values())
         self._traits = CollateTraits(True, not (functions or types or before), skip_none)
         self._before, self._skip_none = before, skip_none
-        self._is_plain = not (before or skip_none or self._voters)
+        self._is_plain = not (before or skip_none or self._size_sharers)
         options = {"before": before, "rules": rules, "types": types, "skip_none": skip_none}
         arguments = [_name(Batch)] if Batch is not None else []
         arguments += [f"sample={_name(sample)}"] if sample is not None else []
@@ -147,13 +147,13 @@ class Collator(HasTraits, Generic[_BatchT_co, _SampleT_contra]):
         kept = self._present(samples)
         if len(kept) < len(samples):
             samples = [samples[position] for position in kept]
-        for field, slots in self._voters:
+        for field, slots in self._size_sharers:
             with contextlib.suppress(CollateError):  # collating raises it again, with its path
                 column = samples
                 for slot in slots:
                     column = slot.read_present(column)
                 if column:
-                    field.vote(column, layouts)
+                    field.reserve_size(column, layouts)
         try:
             return self._root.collate(samples, layouts)
         except CollateError as error:

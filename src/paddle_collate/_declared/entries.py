@@ -30,7 +30,7 @@ from .._errors import (
 )
 from .._kernels.stack import stack
 from .._kinds import ARRAY_LIKE, ARRAYS, CONTAINERS, Kind, classes_of, kind_of
-from .outlines import settle
+from .shape_check import settle
 from .shapes import NamedSizes
 from .targets import Target
 
@@ -40,7 +40,12 @@ _BUILT_IN: Any = (list, tuple, set, frozenset)
 
 @dataclass
 class Entry:
-    """A type. A value of one of `classes` is right as it is; any other must fit an option."""
+    """A declared type, as a check of values.
+
+    A value of one of `classes`, or among the `literals`, is right as it is. Any other must fit one
+    of the `options`. `conform` returns the very same object if it is right, a converted one if that
+    loses nothing, and otherwise raises. It never changes its argument.
+    """
 
     name: str
     classes: tuple[type, ...] = ()
@@ -122,6 +127,8 @@ class Option:
 
 @dataclass
 class ArrayOption(Option):
+    """An array or a Tensor, with its declared dtype and shape."""
+
     target: Target
 
     def takes(self, value: Any) -> bool:
@@ -177,6 +184,8 @@ class CollectionOption(Option):
 
 @dataclass
 class MappingOption(Option):
+    """A mapping with one type for its keys, and one for its values."""
+
     keys: Entry
     values: Entry
 

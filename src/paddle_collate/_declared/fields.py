@@ -22,18 +22,22 @@ from .._kernels.stack import stack
 from .._kinds import ARRAY_LIKE, ARRAYS, Kind, kind_of
 from .._memory import Array
 from .entries import Entry
-from .outlines import STACKED
+from .shape_check import STACKED
 from .shapes import Path
 from .targets import Target
 
-# What the fields of one batch leave for each other: by path, where a ragged field's samples lie;
-# by `Size`, how large a shared axis is; by `Result`, a collated field that another is made from;
-# and by a string, the size of the axis of that name.
+# What the fields of one batch leave for each other. It is new for each batch. Under:
+# - a field's path: where its samples lie, as an `Extent` or as `Boundaries`;
+# - a `Size`: how large that shared axis is;
+# - a `Result`: a collated field that `Computed` needs;
+# - a string: the size of the axis of that name, and the path of the field that first had it.
 Layouts: TypeAlias = dict[Hashable, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """The key, in a batch's layouts, of the collated field at `path`."""
+
     path: Path
 
 
@@ -112,6 +116,8 @@ class Alike(Field):
 
 @dataclass
 class Default(Field):
+    """A field of type `Any`, which gets the rules of `default_collate_fn`."""
+
     types: TypeRules
     depth: int
 
@@ -120,7 +126,9 @@ class Default(Field):
 
 
 @dataclass
-class Kept(Field):
+class Listed(Field):
+    """A field of type `list[X]`, with one entry for each sample."""
+
     entry: Entry
     copies: bool  # whether the entries are lists, which must not be the dataset's own
 
@@ -133,8 +141,8 @@ class Kept(Field):
 
 
 @dataclass
-class Held:
-    """Holds the result of a user's function to the declared type."""
+class ResultCheck:
+    """Checks the result of a user's function against the declared type."""
 
     entry: Entry
     target: Target | None
@@ -157,23 +165,23 @@ class Custom(Field):
 
     fn: Callable[[list[Any]], Any] | None
     types: TypeRules
-    held: Held
+    check: ResultCheck
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         fn = self.fn or rule_for(samples, self.types)
         if fn is None:
             raise CollateTypeError(
-                f"{describe(samples[0])}, and nothing says how to make {self.held.entry.name}",
+                f"{describe(samples[0])}, and nothing says how to make {self.check.entry.name}",
                 "Give the field a function with Using(), or the class one with types=.",
                 0,
             )
-        return self.held.conform(fn(list(samples)), layouts)
+        return self.check.conform(fn(list(samples)), layouts)
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:
-        if self.held.is_list:
+        if self.check.is_list:
             return list(value)
         return super().split(
-            self.held.target.squeezed(value) if self.held.target else value, splitting
+            self.check.target.squeezed(value) if self.check.target else value, splitting
         )
 
 
@@ -182,13 +190,13 @@ class Derived(Field):
     """What `Computed` makes of other fields."""
 
     fn: Callable[..., Any]
-    held: Held
+    check: ResultCheck
     sources: tuple[Result, ...] = ()
     reads_samples = False
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         arguments = [layout_of(source, source.path, layouts) for source in self.sources]
-        return self.held.conform(self.fn(*arguments), layouts)
+        return self.check.conform(self.fn(*arguments), layouts)
 
     def needs(self) -> Sequence[Hashable]:
         return self.sources
@@ -196,16 +204,18 @@ class Derived(Field):
 
 @dataclass
 class Stacked(Field):
+    """An array field with the rule `Stack`, or with none."""
+
     target: Target
     custom: Custom | None  # if there are `types`
 
     def collate(self, samples: Sequence[Any], layouts: Layouts) -> Any:
         if self.custom and (fn := rule_for(samples, self.custom.types)):
-            return self.custom.held.conform(fn(list(samples)), layouts)
+            return self.custom.check.conform(fn(list(samples)), layouts)
         try:
             batch = stack(samples, self.target.dtype)
         except CollateError as error:
-            raise self.target.outline.blamed(error, samples, layouts, STACKED) from None
+            raise self.target.shapes.blamed(error, samples, layouts, STACKED) from None
         return self.target.finish(batch, samples, layouts, STACKED)
 
     def split(self, value: Any, splitting: Splitting) -> list[Any] | None:

@@ -72,7 +72,7 @@ class Concatenated(Field):
             pads_last = self.shift_by or self.rows
             batch, lengths = concat(samples, axis, target.dtype, None if pads_last else padder)
         except CollateError as error:
-            raise target.outline.blamed(error, samples, layouts, self.joining) from None
+            raise target.shapes.blamed(error, samples, layouts, self.joining) from None
         if self.like:
             self._require_same(lengths, self.like.path, layouts)
         is_empty = padder and target.dtype is None and not batch.shape[axis]

@@ -38,14 +38,20 @@ _MEASURES: dict[tuple[type, type], Callable[[Any, Any], Array] | None] = {
 
 
 class Reference(NamedTuple):
+    """The rule of the field at `path` names another field, which may not be read yet."""
+
     path: Path
     rule: Rule
     name: Any
     shifts: bool = False  # whether it is the rule's `shift_by`
 
 
-class Voter(NamedTuple):
-    """A field that has a say in another's padded size, and the way to it from a sample."""
+class SizeSharer(NamedTuple):
+    """A field with `Pad(like=)`, and the slots that lead to it from a sample.
+
+    Its samples may be longer than those of the field that it is like. So they are measured before
+    either field is padded.
+    """
 
     field: Padded
     slots: list[Slot]
@@ -70,7 +76,7 @@ def unknown_field(name: Any, who: str, fields: Mapping[Path, Field]) -> CollateE
 
 def link(
     references: list[Reference], fields: Mapping[Path, Field], records: Mapping[Path, Record]
-) -> list[Voter]:
+) -> list[SizeSharer]:
     after: dict[Path, dict[Any, set[Any]]] = {}
     for path, rule, name, shifts in references:
         try:
@@ -97,8 +103,8 @@ def link(
     followers = [f for f in fields.values() if isinstance(f, Padded) and f.like]
     for field in sorted(followers, key=lambda field: len(_leaders(field))):
         _follow(field)
-    # One that relies on another has that one's lengths, on the axes that they share.
-    return [Voter(f, _slots_to(f.path, records)) for f in followers if not f.relies_on]
+    # A field that must have another's lengths cannot make their shared size larger.
+    return [SizeSharer(f, _slots_to(f.path, records)) for f in followers if not f.relies_on]
 
 
 def _resolve(name: Any, path: Path, rule: Rule, fields: Mapping[Path, Field]) -> Path:

@@ -37,6 +37,8 @@ class _Rank:
 
 @dataclass
 class Padded(Field):
+    """A field with the rule `Pad`. It leaves its `Extent` in the layouts, under `path`."""
+
     path: Path
     target: Target
     padder: Padder
@@ -47,8 +49,8 @@ class Padded(Field):
     # Set once all fields are linked.
     shares_size: bool = False
     relies_on: Padded | None = None  # the field whose lengths its samples must have
-    # If it takes its axes from a field that pads several: that one, and a padder of those axes.
-    # `padder` is then for samples that have only so many axes.
+    # With `like=` and no `axis`, a field takes its axes from a `model` that pads several. Beside an
+    # image (C, H, W), `padder` then pads a label (H, W), and `as_model` pads a second image.
     model: Padded | None = None
     as_model: Padder | None = None
     is_model: bool = False
@@ -59,7 +61,7 @@ class Padded(Field):
         try:
             batch, extent = padder.pad(samples, self.target.dtype, floors)
         except CollateError as error:
-            raise self.target.outline.blamed(error, samples, layouts, padder.joining) from None
+            raise self.target.shapes.blamed(error, samples, layouts, padder.joining) from None
         if self.relies_on:
             self._require_same(extent, layout_of(self.relies_on.path, self.relies_on.path, layouts))
         layouts[self.path] = extent
@@ -70,11 +72,12 @@ class Padded(Field):
         return self.target.finish(batch, samples, layouts, padder.joining)
 
     def floors(self, layouts: Layouts) -> list[int]:
+        """The least size of each padded axis, so that the fields which share it fit too."""
         if self.like:
             layout_of(self.like.path, self.like.path, layouts)
         return [layouts.get(size, 0) for size in self.padder.sizes]
 
-    def vote(self, samples: Sequence[Any], layouts: Layouts) -> None:
+    def reserve_size(self, samples: Sequence[Any], layouts: Layouts) -> None:
         """Before any field is padded: make the shared size hold these samples."""
         padder = self.padder_for(_rank_of(samples)) if self.model else self.padder
         for size, along in zip(padder.sizes, padder.lengths(samples)):
@@ -92,7 +95,7 @@ class Padded(Field):
         assert self.model
         rank, theirs = _rank_of(samples), layouts[_Rank(self.model.path)]
         if rank is None:  # empty lists do not tell it
-            return self.padder_for(self.target.outline.sample_rank(self.padder.joining))
+            return self.padder_for(self.target.shapes.sample_rank(self.padder.joining))
         if rank != len(self.padder.axes) and (
             rank < len(self.padder.axes) or theirs not in (None, rank)
         ):

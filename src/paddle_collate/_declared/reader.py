@@ -26,9 +26,9 @@ from .annotations import ANY, Annotation, Form, unwrap
 from .arrays import is_array, target_of
 from .classes import fields_of
 from .entry_reader import EntryReader
-from .fields import Custom, Default, Derived, Field, Held, Kept, Measured, Stacked
+from .fields import Custom, Default, Derived, Field, Listed, Measured, ResultCheck, Stacked
 from .joined import Concatenated
-from .links import Reference, Voter, link, spellings, unknown_field
+from .links import Reference, SizeSharer, link, spellings, unknown_field
 from .modifiers import Rules
 from .padded import Masked, Padded, PaddedEach
 from .records import Each, Record, Undeclared
@@ -61,7 +61,7 @@ _IN_A_LIST = " For a list's entries, write list[Annotated[Tensor, Shape(...)]]."
 class Declaration(NamedTuple):
     root: Field
     fields: Mapping[Path, Field]
-    voters: list[Voter]
+    size_sharers: list[SizeSharer]
 
 
 def read_declaration(batch: Any, rules: Mapping[Any, Any], types: TypeRules) -> Declaration:
@@ -75,6 +75,8 @@ def read_declaration(batch: Any, rules: Mapping[Any, Any], types: TypeRules) -> 
 
 
 class _Reader:
+    """Builds the fields depth first, and connects those that name each other at the end."""
+
     def __init__(self, rules: Mapping[Any, Any], types: TypeRules) -> None:
         self._overrides = {name: as_tuple(given) for name, given in rules.items()}
         for name, given in self._overrides.items():
@@ -103,10 +105,10 @@ class _Reader:
     def _build(self, annotation: Annotation, rules: Rules, path: Path) -> Field:
         origin, form, rule = annotation.origin, annotation.form, rules.main
         if isinstance(rule, Using):
-            return Custom(rule.fn, self._types, _held(annotation, rules, path))
+            return Custom(rule.fn, self._types, _result_check(annotation, rules, path))
         if isinstance(rule, Computed):
             self._references += [Reference(path, rule, name) for name in rule.fields]
-            return Derived(rule.fn, _held(annotation, rules, path))
+            return Derived(rule.fn, _result_check(annotation, rules, path))
         if origin in _LISTS and not rules.needs_array:
             return self._list(annotation, rule, path)
         is_stacked = form is Form.ANY and rules.source and rules.source.more
@@ -115,7 +117,7 @@ class _Reader:
         if form is Form.ANY:
             return self._undeclared(path)
         if origin in self._types:
-            return Custom(None, self._types, _held(annotation, rules, path))
+            return Custom(None, self._types, _result_check(annotation, rules, path))
         if form is Form.RECORD:
             cls = dict if is_typeddict(origin) else origin
             return self._record(cls, fields_of(annotation), path)
@@ -124,9 +126,9 @@ class _Reader:
         if (form is Form.COLLECTION and origin is tuple) or origin in _DICTS:
             return self._each(annotation, path)
         if form is Form.NONE:
-            return Custom(_only_none, {}, _held(annotation, rules, path))
+            return Custom(_only_none, {}, _result_check(annotation, rules, path))
         if self._types and annotation.kind is Kind.UNKNOWN:
-            return Custom(None, self._types, _held(annotation, rules, path))
+            return Custom(None, self._types, _result_check(annotation, rules, path))
         raise CollateTypeError(
             f"{annotation} is no type of a batch of values",
             f"Declare Tensor, NDArray[...], list[{annotation}] or a record; or add Using(fn).",
@@ -147,7 +149,7 @@ class _Reader:
                 f"{odd!r} cannot apply to the entries of a list, which are kept one by one",
                 "They take Stack(dtype=...), Pad(like=...) and Shape(...).",
             )
-        return Kept(EntryReader(path).entry(entry), entry.origin is list)
+        return Listed(EntryReader(path).entry(entry), entry.origin is list)
 
     def _array(self, annotation: Annotation, rules: Rules, path: Path) -> Field:
         target, rule = _target(annotation, rules, path), rules.main
@@ -170,7 +172,11 @@ class _Reader:
         if isinstance(rule, Measure):
             self._references.append(Reference(path, rule, rule.field))
             return (Masked if isinstance(rule, Mask) else Measured)(path, target)
-        custom = Custom(None, self._types, _held(annotation, rules, path)) if self._types else None
+        custom = (
+            Custom(None, self._types, _result_check(annotation, rules, path))
+            if self._types
+            else None
+        )
         return Stacked(target, custom)
 
     def _padded(self, cls: type[Padded], rule: Pad, target: Target, path: Path) -> Padded:
@@ -241,11 +247,11 @@ class _Reader:
         return Each(tuple if is_tuple else dict, field, keys, slot)
 
 
-def _held(annotation: Annotation, rules: Rules, path: Path) -> Held:
+def _result_check(annotation: Annotation, rules: Rules, path: Path) -> ResultCheck:
     is_union = annotation.form is Form.UNION and not rules.unsqueeze
     makes_array = is_array(annotation) or (rules.needs_array and not is_union)
     target = _target(annotation, rules, path) if makes_array else None
-    return Held(EntryReader(path).entry(annotation), target, annotation.origin in _LISTS)
+    return ResultCheck(EntryReader(path).entry(annotation), target, annotation.origin in _LISTS)
 
 
 def _target(annotation: Annotation, rules: Rules, path: Path) -> Target:

@@ -15,9 +15,9 @@ import numpy as np
 from .._containers import (
     FieldList,
     build_record,
+    fast_constructor,
     field_names,
     is_tuple,
-    maker_of,
     parts_of,
     rebuild,
 )
@@ -70,7 +70,9 @@ class Record(Field):
     @functools.cached_property
     def _from_values(self) -> Callable[[Iterable[Any]], Any] | None:
         """For a tuple or a NamedTuple. A subclass of one may have a constructor that must run."""
-        return maker_of(self.cls) if self.cls is tuple or "_fields" in vars(self.cls) else None
+        return (
+            fast_constructor(self.cls) if self.cls is tuple or "_fields" in vars(self.cls) else None
+        )
 
     def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
         """The collated fields by name, without those that may be absent and are."""
@@ -107,7 +109,7 @@ class Record(Field):
             columns = dict.fromkeys(field_names(self.cls), repeat(None)) | columns
         rows = zip(*columns.values())
         if is_tuple(self.cls):
-            return list(map(maker_of(self.cls), rows))
+            return list(map(fast_constructor(self.cls), rows))
         samples = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
         return samples if self.cls is dict else [build_record(self.cls, s) for s in samples]
 
@@ -246,7 +248,7 @@ def _same_containers(samples: Sequence[Any]) -> Sequence[dict[Any, Any]]:
 def _split_parts(
     parts: dict[Any, Any], fields: dict[Any, Field], splitting: Splitting
 ) -> dict[Any, Iterable[Any]] | None:
-    """Fields that were added to the batch, such as predictions, split by the default rules."""
+    """Each field's samples. Those that were added, such as predictions, get the default rules."""
     columns: dict[Any, list[Any] | None] = {}
     for name, part in parts.items():
         below = splitting.below(name)

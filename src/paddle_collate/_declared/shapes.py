@@ -66,10 +66,10 @@ class Pattern:
         self.has_formula = any(axis.formula for _, axis in placed)
         is_plain = not any(axis.broadcasts or len(axis.sizes) > 1 for _, axis in placed)
         if self.has_formula or not is_plain or any(run or ()):
-            self._most_rank = -1  # which turns the short way off
+            self._most_rank = -1  # which turns the fast path off
 
     def plainly_fits(self, shape: Sequence[int], named: NamedSizes, path: Path) -> bool:
-        """The short way, which notes the named sizes too. It may refuse too much."""
+        """The fast path, which notes the named sizes too. It may refuse too much."""
         if not self.least_rank <= len(shape) <= self._most_rank or 0 in shape:
             return False
         for at, size in self._fixed:

@@ -12,7 +12,7 @@ from typing import Any
 from .._errors import CollateError, CollateKeyError, brief, mixed_kinds, odd_and_usual
 from .._kernels.gathered import by_column
 from .._kinds import Kind, kind_of
-from .fields import Default, Field, Kept, Layouts, Result
+from .fields import Default, Field, Layouts, Listed, Result
 
 ABSENT: Any = object()
 _get: Any = dict[Any, Any].get
@@ -62,7 +62,10 @@ def _follow(value: Any, steps: Sequence[Any]) -> Any:
 
 @dataclass
 class Slot:
-    """One field of a record, and where each sample holds it."""
+    """One field of a record, and where each sample holds it.
+
+    `read` gives `ABSENT` for a sample that lacks the field, which is not the same as None.
+    """
 
     name: Hashable
     field: Field
@@ -173,7 +176,7 @@ class Slot:
         elif self.field.reads_samples:
             vacant = absent = [value is ABSENT for value in column]
             # A list, and the default, have their own place for None.
-            if self.optional or not isinstance(self.field, (Kept, Default)):
+            if self.optional or not isinstance(self.field, (Listed, Default)):
                 vacant = [value is None or value is ABSENT for value in column]
         else:
             vacant, absent = [any(layouts.get(key) is None for key in self.field.needs())], [False]

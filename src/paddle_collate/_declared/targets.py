@@ -21,7 +21,7 @@ from .._kernels.stack import stack
 from .._kinds import Kind, kind_of
 from .._memory import DType
 from .._paddle import dtype_name, is_sparse, sparse_error, tensor_dtype, to_array, to_tensor
-from .outlines import ALONE, Outline
+from .shape_check import ALONE, ShapeCheck
 from .shapes import NamedSizes
 
 # What an abstract annotation, such as np.floating, casts to if the samples are something else.
@@ -51,7 +51,7 @@ class Target:
     bfloat16: bool = False
     scalars: tuple[type, ...] = ()  # if given, the dtype is made one of these
     family: Family | None = None
-    outline: Outline = field(default_factory=Outline)
+    shapes: ShapeCheck = field(default_factory=ShapeCheck)
 
     @property
     def settles_late(self) -> bool:
@@ -60,18 +60,18 @@ class Target:
 
     @functools.cached_property
     def _takes_any_ndarray(self) -> bool:
-        is_bare = not (self.settles_late or self.outline.patterns or self.outline.new_axes)
+        is_bare = not (self.settles_late or self.shapes.patterns or self.shapes.new_axes)
         return is_bare and self.array_type in (ArrayType.NDARRAY, ArrayType.ANY)
 
     def finish(
         self, batch: Any, samples: Sequence[Any], named: NamedSizes, joining: Joining | None = None
     ) -> Any:
-        """Takes a kernel's result, which is of `dtype` already, and what it was made of."""
+        """Makes a kernel's result, which has `dtype` already, the declared type and shape."""
         if self._takes_any_ndarray and batch.__class__ is np.ndarray:
             return batch
-        outline = self.outline
-        if outline.patterns or outline.new_axes:
-            batch = outline.shaped(batch, samples, named, joining)
+        shapes = self.shapes
+        if shapes.patterns or shapes.new_axes:
+            batch = shapes.shaped(batch, samples, named, joining)
         if self.family:
             batch = self._of_family(self.family, batch, samples)
         is_array = batch.__class__ is np.ndarray or kind_of(batch) is Kind.ARRAY
@@ -91,7 +91,7 @@ class Target:
         return np.ma.MaskedArray[Any, Any](batch) if self.array_type is ArrayType.MASKED else batch
 
     def convert(self, value: Any, named: NamedSizes) -> Any:
-        """Takes one value that no kernel made, of any dtype."""
+        """Makes any single value the declared type, dtype and shape."""
         is_ndarray = value.__class__ is np.ndarray and self._takes_any_ndarray
         if is_ndarray and (self.dtype is None or self.dtype == value.dtype):
             return value
@@ -101,7 +101,7 @@ class Target:
             if (
                 self.array_type is not ArrayType.TENSOR
                 or self.bfloat16
-                or self.outline.new_axes
+                or self.shapes.new_axes
                 or not same
             ):
                 raise sparse_error(0)
@@ -117,7 +117,7 @@ class Target:
 
     def squeezed(self, value: Any) -> Any:
         """A value of this field without the axes that `finish` added."""
-        return self.outline.squeezed(value)
+        return self.shapes.squeezed(value)
 
     def _widened(self, dtype: DType) -> DType:
         candidates: tuple[Any, ...] = (*_WIDEST, *self.scalars)
@@ -131,10 +131,10 @@ class Target:
     def _of_family(self, family: Family, batch: Any, samples: Sequence[Any]) -> Any:
         name = self._final_dtype(batch)
         if name == "float64" or name not in family.dtypes:
-            hollow = bool(samples) and all(0 in bounding_shape(sample) for sample in samples)
-            is_open = (hollow or name == "float64") and kind_of(batch) is Kind.ARRAY
+            all_empty = bool(samples) and all(0 in bounding_shape(sample) for sample in samples)
+            is_open = (all_empty or name == "float64") and kind_of(batch) is Kind.ARRAY
             if is_open and samples and not _has_own_dtype(samples):
-                choices = (self._default_float(), *(("int64", "uint8") if hollow else ()))
+                choices = (self._default_float(), *(("int64", "uint8") if all_empty else ()))
                 name = next((each for each in choices if each in family.dtypes), name)
                 if name == "bfloat16":
                     return _as_bfloat16(batch, samples)

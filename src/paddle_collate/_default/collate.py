@@ -53,7 +53,7 @@ def hides_culprit(batch: Any, samples: Sequence[Any]) -> bool:
 
 
 def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
-    """Collate one field. Samples of one common class take the short way."""
+    """Collate one field. Samples of one common class take the fast path."""
     if samples.__class__ is not list and not types:
         batch = _collate_gathered(by_column(samples), depth)
         return collate(list(samples), None, depth) if batch is None else batch
@@ -93,12 +93,13 @@ def collate(samples: Sequence[Any], types: TypeRules | None, depth: int) -> Any:
 
 
 def _collate_gathered(samples: Gathered, depth: int) -> Any:
-    """None if there is no short way. A failure is not explained: that is done by sample."""
+    """None if there is no fast path. A failure is not explained: that is done by sample."""
     if samples.cls is None:
         return samples.by_default()
-    fields = {key: collate(column, None, depth + 1) for key, column in samples.columns.items()}
+    columns = samples.columns
     if samples.cls is tuple:
-        return list(fields.values())
+        return [collate(columns[key], None, depth + 1) for key in columns]
+    fields = {key: collate(columns[key], None, depth + 1) for key in columns}
     return fields if samples.cls is dict else build_record(samples.cls, fields)
 
 

@@ -95,6 +95,7 @@ class Cropper:
         return [rows[start : start + n] for start, n in zip(starts, counts)]
 
     def _either(self, batch: Any, lengths: Array, boxes_fit: bool) -> list[Any]:
+        """Lengths of shape (B, 2) may be of two axes or of two rows. The pad values tell which."""
         readings: list[Callable[[Any], list[Any]]] = []
         if boxes_fit:
             readings.append(lambda value: self.boxes(value, lengths.T.tolist()))

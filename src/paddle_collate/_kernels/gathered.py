@@ -1,7 +1,7 @@
 """Samples that were gathered by column.
 
-Each `Gathered` is a true sequence of the samples, so any rule can take it. Its methods are short
-ways to a rule's result, which give None wherever the result might differ. `by_column` lets a
+Each `Gathered` is a true sequence of the samples, so any rule can take it. Its methods are fast
+paths to a rule's result, which give None wherever the result might differ. `by_column` lets a
 kernel try them on any samples, without asking what it was given.
 """
 
@@ -43,7 +43,7 @@ else:  # an abstract base would slow every `isinstance` down
 
 
 class Gathered(_Samples):
-    """The base class knows no short way. `by_column` gives one for samples that are in a list."""
+    """The base class knows no fast path. `by_column` gives one for samples that are in a list."""
 
     is_complete = False  # whether it is known that no sample is None
     format: Format | None = None  # if the samples are numbers, or rows of them
@@ -101,7 +101,7 @@ _IN_A_LIST = Gathered()
 
 
 def by_column(samples: Sequence[Any]) -> Gathered:
-    """The short ways that these samples offer, which may be none."""
+    """The fast paths that these samples offer, which may be none."""
     return samples if isinstance(samples, Gathered) else _IN_A_LIST
 
 

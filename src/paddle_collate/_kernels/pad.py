@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .._containers import maker_of
+from .._containers import fast_constructor
 from .._devices import Tensor
 from .._errors import (
     SAME_KIND_ADVICE,
@@ -37,7 +37,7 @@ from .pad_tensors import pad_tensors
 from .ragged import Joining, aligned_operands, are_alike, bounding_shape, first_entry_class
 from .stack import ROWS
 
-_new_extent = maker_of(Extent)
+_new_extent = fast_constructor(Extent)
 _KEPT_GAPS = 256
 _LARGEST_GAP = 256 << 10  # bytes
 # The least size of each padded axis in this batch, if other fields have a say in it.
@@ -113,7 +113,16 @@ class Padder:
             return self._pad_rows(samples, dtype, floors)
         if dtype is None and only_lists and not any(samples):
             dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
-        return self._pad_anything(samples, dtype, floors)
+        cut = list(map(self._cut_list, samples)) if self.truncate else samples
+        return self._pad_anything(cut, dtype, floors)
+
+    def _cut_list(self, sample: Any) -> Any:
+        """Before it becomes an array, so that what is cut off has no say in the dtype."""
+        most = self.sizes[0].most if self._pads_an_end else None
+        if not most or kind_of(sample) is not Kind.SEQUENCE or len(sample) <= most:
+            return sample
+        is_padded_axis = self.axes == (0,) or kind_of(sample[0]) is Kind.NUMBER
+        return list(sample)[self._kept(most)] if is_padded_axis else sample
 
     @property
     def takes_rows(self) -> bool:

@@ -69,10 +69,13 @@ def aligned_operands(
         traits = [shape != (0,) and tuple(shape[axis] for axis in fixed) for shape in shapes]
         raise _unequal(shapes, traits, advice)
     if rank > 1 and (0,) in shapes:
-        hollow = tuple(0 if axis in free else size for axis, size in enumerate(model))
+        empty_shape = tuple(0 if axis in free else size for axis, size in enumerate(model))
         for sample, shape in enumerate(shapes):
             if shape == (0,):
-                operands[sample], shapes[sample] = operands[sample].reshape(hollow), hollow
+                operands[sample], shapes[sample] = (
+                    operands[sample].reshape(empty_shape),
+                    empty_shape,
+                )
     return operands, shapes, free
 
 

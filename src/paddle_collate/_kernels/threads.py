@@ -1,4 +1,8 @@
-"""Sharing a large copy with a second thread. NumPy copies without the GIL."""
+"""Sharing a large copy with a second thread. NumPy copies without the GIL.
+
+One core cannot use all of the memory's bandwidth. The caller works through the pieces too, so it is
+never left waiting for a thread that gets no core.
+"""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from .._randomness import GlobalStates
 from .._sampler.layouts import Layout, Stint
 from .migrations import Saved, from_version_1, from_version_2, from_version_3
 from .position import (
+    EpochStart,
     Order,
     Origin,
     Position,
@@ -27,7 +28,6 @@ from .position import (
     SamplerState,
     Sharding,
     Snapshot,
-    Start,
 )
 
 _MIGRATIONS = (from_version_1, from_version_2, from_version_3)
@@ -50,6 +50,8 @@ class BadSamples:
 
 
 class Checkpoint(NamedTuple):
+    """All that `state_dict` holds, apart from the settings that it is checked against."""
+
     position: Position
     bad_samples: BadSamples
     next_epoch: int | None = None  # if it was set, between two epochs
@@ -131,7 +133,7 @@ def load(state: Saved, settings: Settings) -> Checkpoint:
 def _position(state: Saved) -> Position:
     order, stream = state["order"], state["stream"]
     _require(stream["sharding"] in (None, *(each.value for each in Sharding)), stream, "sharding")
-    start = Start(
+    start = EpochStart(
         _integer(state, "seed"),
         _count(state, "epoch"),
         _integer(state, "key"),

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from types import MemberDescriptorType
 from typing import Any
 
-from .._containers import is_tuple, maker_of
+from .._containers import fast_constructor, is_tuple
 
 SEQUENCES: Any = (list, tuple, collections.deque)
 _BY_POSITION: Any = (*SEQUENCES, set, frozenset, bytearray)
@@ -51,7 +51,7 @@ def with_contents(like: Any, contents: dict[Any, Any]) -> Any:
     """A copy of `like` that holds these instead."""
     cls = like.__class__
     if is_tuple(cls):
-        return maker_of(cls)(contents.values())
+        return fast_constructor(cls)(contents.values())
     result = copy.copy(like)
     if issubclass(cls, dict):
         result.clear()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol, TypeGuard
 
 from .._compat.paddle import paddle
-from .._sampler.arguments import is_one_shot
+from .._iterables import is_one_shot
 
 
 class Stream(Protocol):

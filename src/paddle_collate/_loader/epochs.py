@@ -10,14 +10,17 @@ from typing import Any
 from .checkpoint import BadSamples, Checkpoint
 from .notes import warn
 from .order.samplers import SamplerEpochs
-from .position import Position, Start
+from .position import EpochStart, Position
 from .source import NextEpoch, Plan, Restored, Source
 from .stats import Stats
 
 
 @dataclass(slots=True, eq=False)
 class Progress:
-    """What a loader sees of one iterator, or of a loaded state. It keeps no iterator alive."""
+    """What a loader knows of one iterator, or of a loaded state.
+
+    It holds no reference to the iterator, so dropping that still ends the epoch.
+    """
 
     position: Position
     bad_samples: BadSamples = field(default_factory=BadSamples)
@@ -28,7 +31,7 @@ class Progress:
     acted: int = 0
     is_live: bool = False
     restored: Position | None = None  # where it began, if it is the first since a loaded state
-    # What beginning it has changed, to be taken back if it turns out not to count.
+    # What beginning it has changed, to be undone if it turns out to be a peek.
     set_before: int | None = None
     samplers_before: Sequence[int | None] = ()
     samplers_after: Sequence[int | None] = ()
@@ -38,17 +41,20 @@ class Progress:
 
 
 class Epochs:
-    """Numbers a loader's epochs.
+    """Numbers a loader's epochs, and says which iterator `state_dict` is that of.
 
-    An epoch follows the last one that began, unless `set_epoch` or a sampler's later epoch says
-    otherwise. A loaded state waits until an iterator hands out a batch or ends. A look does not
-    count: an iterator that is dropped after one batch at most, while another is under way.
+    The loader calls `begin` for each new iterator, `acted` when that hands out a batch or ends, and
+    `closed` when it is over. An epoch follows the last one that began, unless `set_epoch` or a
+    sampler's later epoch says otherwise. A loaded state stays in force until an iterator has acted.
+
+    A peek is an iterator that is dropped after one batch at most, while another is under way. That
+    is known only when it closes, so `closed` then undoes what beginning it has changed.
     """
 
     def __init__(self, seed: int | None, samplers: SamplerEpochs) -> None:
         self._clock = itertools.count(1)
-        self._all = [Progress(Position(Start(seed)))]
-        self._look: Progress | None = None  # the last one
+        self._all = [Progress(Position(EpochStart(seed)))]
+        self._peek: Progress | None = None  # the last one
         self._restored: Restored | None = None
         self._restored_bad_samples = BadSamples()
         self._abandoned: Position | None = None  # in a restored epoch, until that has been said
@@ -78,7 +84,7 @@ class Epochs:
 
     def save(self, samplers: SamplerEpochs) -> Checkpoint:
         counted, newest = max(self._all, key=lambda each: each.acted), self._newest()
-        # An epoch that has just begun says more than the one that ended before it.
+        # Between `iter()` and the first batch, save the new epoch and not the finished one.
         if not counted.position.is_under_way and not newest.acted:
             counted = newest
         position, next_epoch = counted.position, None
@@ -102,10 +108,10 @@ class Epochs:
         if restored and self._continues(number):
             plan = source.resume(restored)
         else:
-            newest, look = self._newest(), self._look
+            newest, peek = self._newest(), self._peek
             previous = restored.position if restored else newest.position
             self._warn_of_abandoning(previous if restored else self._abandoned, source)
-            latest = look.position if look and look.began > newest.began else previous
+            latest = peek.position if peek and peek.began > newest.began else previous
             plan = source.begin(NextEpoch(number, self._set == number, previous, latest), restored)
             self._restored, self._restored_bad_samples = plan.again, BadSamples()
         self._seen, self._abandoned = samplers.read(), None
@@ -136,20 +142,20 @@ class Epochs:
         if progress.position.finished:
             return
         saved, newest = progress.restored, self._newest()
-        # One that was kept while a later epoch came and went is not under way.
+        # Another iterator is under way only if it is live, and no later epoch has run since.
         others = (each for each in self._all if each is not progress)
-        is_look = (
+        is_peek = (
             progress.stats.batches <= 1
             and max(others, key=Progress.last_seen, default=progress).is_live
         )
         if saved and saved.batches and progress.acted:
-            if newest is progress and not is_look:
+            if newest is progress and not is_peek:
                 self._abandoned = progress.position  # the program may be about to end anyway
             elif newest.is_live and not newest.restored:
                 self._warn_of_abandoning(progress.position, source)
-        if is_look or (saved and not progress.acted):
+        if is_peek or (saved and not progress.acted):
             self._take_back(progress, samplers)
-            self._look = self._look if saved else progress
+            self._peek = self._peek if saved else progress
 
     def _take_back(self, progress: Progress, samplers: SamplerEpochs) -> None:
         if progress is self._newest():
@@ -160,7 +166,7 @@ class Epochs:
         self._all = [each for each in self._all if each is not progress]
 
     def _add(self, progress: Progress) -> None:
-        """Keeps what may count again, should the live iterators turn out to be looks."""
+        """Keeps what may count again, should the live iterators turn out to be peeks."""
         over = [each for each in self._all if not each.is_live]
         counted = {max(over, key=lambda e: e.acted), max(over, key=lambda e: e.began)}
         self._all = [each for each in self._all if each.is_live or each in counted] + [progress]

@@ -85,7 +85,7 @@ class Reseeder:
                 algorithm = getattr(np.random, state_of(generator)["bit_generator"])
                 generator.set_state(algorithm(own).state)
 
-    def sparing(self, work: Callable[[], _T]) -> _T:
+    def preserving(self, work: Callable[[], _T]) -> _T:
         """Do `work`, and leave these generators as they were."""
         states = [(generator, state_of(generator)) for generator, _ in self._numbered]
         try:

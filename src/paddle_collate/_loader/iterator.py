@@ -21,6 +21,12 @@ from .stats import Stats
 
 @dataclass(frozen=True, kw_only=True)
 class Epoch:
+    """Takes outcomes from a feed, moves the position past each, and hands out its batch.
+
+    The position moves before the batch is yielded, so a state that is saved inside the loop counts
+    the batch in hand.
+    """
+
     job: Job
     source: Source
     epochs: Epochs
@@ -77,7 +83,7 @@ class Epoch:
         bad = progress.bad_samples
         for failed in outcome.failed:
             # A pack may have no room for any other sample, and does not need a certain number.
-            if failed.has_no_substitute and (outcome.vanished or not job.spares.packed):
+            if failed.has_no_substitute and (outcome.vanished or not job.substitutes.packed):
                 raise RuntimeError(
                     f"{_told(failed)}, and no sample could be read in place of it."
                 ) from failed.error

@@ -20,7 +20,7 @@ from .._declared.traits import traits_of
 from .._devices import Place
 from .._errors import CollateError
 from .._kinds import inherits
-from .._sampler.spares import Spares
+from .._sampler.substitutes import SubstitutePool
 from . import checkpoint
 from .datasets import is_stream, offers_shards
 from .delivery import dynamic_delivery, held_to, static_steps
@@ -381,7 +381,9 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
             and (collate is default_collate_fn or not options.as_tensors),
             on_error=options.on_error,
             max_errors=options.max_errors,
-            spares=self._samplers().spares if options.on_error is OnError.REPLACE else Spares(),
+            substitutes=self._samplers().substitutes
+            if options.on_error is OnError.REPLACE
+            else SubstitutePool(),
         )
         if not options.is_stream:
             return job

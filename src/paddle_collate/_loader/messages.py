@@ -8,10 +8,10 @@ from enum import Enum, auto
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
-from .._containers import maker_of
+from .._containers import fast_constructor
 from .._errors import brief
 from .._sampler.layouts import Split
-from .._sampler.spares import Spares
+from .._sampler.substitutes import SubstitutePool
 from .position import Origin, ReaderPosition, Sharding, Snapshot
 from .updates import SetEpoch, Updates
 
@@ -28,7 +28,7 @@ class OnError(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """What a reader does, for as long as it lives."""
+    """What a reader does. It never changes; a loader whose job has changed starts new workers."""
 
     dataset: Any
     collate: Callable[[Any], Any]
@@ -43,7 +43,7 @@ class Job:
     own_batches: bool  # whether a batch is known to share no memory with anything
     on_error: OnError
     max_errors: int
-    spares: Spares
+    substitutes: SubstitutePool
     # These are for streams, whose readers cut the batches.
     stream: Any = None  # the dataset's `StreamHandle`
     sharding: Sharding | None = None
@@ -55,15 +55,15 @@ class Job:
     def identity(self) -> list[object]:
         """Equal for equal jobs, for as long as one of them is kept. It compares no datasets."""
         values = [
-            *(value for value in vars(self).values() if value is not self.spares),
-            *self.spares,
+            *(value for value in vars(self).values() if value is not self.substitutes),
+            *self.substitutes,
         ]
         return [
             value if value.__class__ in (int, bool, float, str) else id(value) for value in values
         ]
 
 
-class Runs(Enum):
+class WorkerType(Enum):
     INLINE = auto()  # in the loop's own thread
     IN_THREAD = auto()
     IN_PROCESS = auto()
@@ -72,7 +72,7 @@ class Runs(Enum):
 class WorkerContext(NamedTuple):
     """Where a reader runs."""
 
-    runs: Runs
+    worker_type: WorkerType
     worker: int = 0
     workers: int = 1
     is_updated: bool = False  # whether it keeps its own copy of the dataset for later epochs
@@ -82,7 +82,7 @@ class Resume(NamedTuple):
     """Where a stream's readers are to go back to."""
 
     readers: Sequence[ReaderPosition]
-    carried: Sequence[Snapshot | None]  # see `Start`
+    carried: Sequence[Snapshot | None]  # see `EpochStart`
     verify: bool
 
 
@@ -124,11 +124,11 @@ class Task(NamedTuple):
 def tasks_of(batches: Iterable[Sequence[Any]], first: int = 0) -> Iterator[Task]:
     """A numbered task for each batch of indices, without a call of Python's for any."""
     defaults = map(repeat, Task(0)[2:])
-    return map(maker_of(Task), zip(count(first), batches, *defaults))
+    return map(fast_constructor(Task), zip(count(first), batches, *defaults))
 
 
-class Step(NamedTuple):
-    """How one batch moves a reader's position."""
+class ReaderStep(NamedTuple):
+    """What reading one batch of a stream has done to that reader's position."""
 
     checksum: int
     ended: bool
@@ -156,9 +156,11 @@ class Failed(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """A reader's answer to one task."""
+
     batch: Any = None
     empty: bool = False  # None can be a batch
-    step: Step | Opened | None = None
+    step: ReaderStep | Opened | None = None
     indices: Sequence[Any] | None = None  # of the batch's samples, if they are not the task's
     failed: Sequence[Failed] = ()
     vanished: bool = False  # whether it is empty although it had samples

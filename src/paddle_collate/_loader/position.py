@@ -10,6 +10,8 @@ from .._sampler.layouts import Stint
 
 
 class SamplerState(NamedTuple):
+    """A sampler as an epoch began."""
+
     epoch: int | None = None
     state: Any = None  # from the sampler's own state_dict
 
@@ -71,11 +73,12 @@ class ReaderPosition(NamedTuple):
     snapshots: tuple[Snapshot, ...] = ()  # the last two
     origin: Origin = Origin()
     failure: str | None = None  # why the stream's state could not be had
-    # Whether the first of the two last steps, which ranks share evenly, came after `batches`.
+    # Ranks may share the stream's last two blocks as two even steps. This says that the first of
+    # those steps has been handed out, which `batches` does not count.
     halfway: bool = False
 
 
-class Start(NamedTuple):
+class EpochStart(NamedTuple):
     """What holds for a whole epoch."""
 
     seed: int | None
@@ -95,7 +98,7 @@ class Start(NamedTuple):
 class Position(NamedTuple):
     """Counts what was handed out, never what was loaded ahead."""
 
-    start: Start
+    start: EpochStart
     batches: int = 0
     checksum: int = 0  # of a sampler's indices so far
     readers: tuple[ReaderPosition, ...] = ()  # of a stream
@@ -106,11 +109,11 @@ class Position(NamedTuple):
     def is_under_way(self) -> bool:
         return self.start.key is not None and not self.finished
 
-    def following(self) -> Start:
+    def following(self) -> EpochStart:
         """The next epoch, before it begins; or this one, if it has not begun."""
         if self.start.key is None:
             return self.start
         last = tuple(each.snapshots[0] if each.snapshots else None for each in self.readers)
         ended = self.finished or all(reader.ended for reader in self.readers)
         carried = last if ended and any(last) else ()
-        return Start(self.start.seed, self.start.epoch + 1, carried=carried)
+        return EpochStart(self.start.seed, self.start.epoch + 1, carried=carried)

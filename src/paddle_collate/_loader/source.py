@@ -9,7 +9,7 @@ from .._rng import derive, draw_seed
 from .checkpoint import Settings
 from .messages import Assignment, Outcome, Task
 from .options import Sharded, Workers
-from .position import Position, Start
+from .position import EpochStart, Position
 
 
 class Plan(NamedTuple):
@@ -51,16 +51,20 @@ class Source(Protocol):
 
 
 class NextEpoch(NamedTuple):
+    """What a source is told of the epoch that is about to begin."""
+
     number: int
     is_set: bool  # whether `loader.set_epoch` gave the number
-    previous: Position  # of the last iterator that began, but for looks
-    latest: Position  # of the very last, which a sampler has gone through even if it was a look
+    previous: Position  # of the last iterator that began, but for peeks
+    latest: Position  # of the very last, which a sampler has gone through even if it was a peek
 
-    def start(self) -> Start:
+    def start(self) -> EpochStart:
         return self.previous.following()._replace(epoch=self.number)
 
 
 class RestoredOrder(Protocol):
+    """A saved epoch's order, kept until an iterator goes on with it or skips it."""
+
     def tasks(self) -> Iterator[Task]:
         """The rest of a sampler's epoch."""
         ...
@@ -79,7 +83,7 @@ class Restored(NamedTuple):
     sharded: Sharded = Sharded.UNSPECIFIED  # the argument, as far as the state tells it
 
 
-def with_key(start: Start, workers: Workers) -> Start:
+def with_key(start: EpochStart, workers: Workers) -> EpochStart:
     """Without a seed the key comes from `np.random`, which advances no more than it must."""
     if start.seed is not None:
         key = derive(start.seed, start.epoch)

@@ -12,9 +12,9 @@ import numpy as np
 
 from .._compat import huggingface
 from .._compat.paddle import paddle
-from .._randomness import GlobalStates, seed_globals, sparing_globals
+from .._iterables import epoch_of
+from .._randomness import GlobalStates, preserving_globals, seed_globals
 from .._rng import derive
-from .._sampler.arguments import epoch_of
 from .contents import attributes_of, slots_of
 from .reachable import loading_methods, reachable
 
@@ -91,7 +91,7 @@ class DatasetParts:
     def apply(self, updates: Updates, spared: dict[int, Collection[str]]) -> None:
         """Bring this copy up to date, but for the `spared` attributes."""
         if updates.call or updates.epochs:
-            sparing_globals(lambda: self._set_epochs(updates))
+            preserving_globals(lambda: self._set_epochs(updates))
         for nth, values in updates.attributes.items():
             for name in values.keys() - spared.get(nth, ()):
                 object.__setattr__(self.nested[nth], name, values[name])
@@ -107,8 +107,8 @@ class DatasetParts:
                 part.set_epoch(epoch)
 
 
-class Original:
-    """Watches a dataset of which copies have just been made."""
+class DatasetWatcher:
+    """Tells what the user has set on a dataset since copies of it were made, or were last told."""
 
     def __init__(self, dataset: object, call: SetEpoch | None) -> None:
         self._parts = DatasetParts(dataset)

@@ -1,1 +1,1 @@
-"""Forming batches by length. Saved states rely on these plans, so they may never change."""
+"""Orders, batches by length, and their split over ranks. Saved states rely on every order here."""

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from .._errors import brief
-from .._kinds import inherits
+from .._iterables import is_one_shot
 
 
 def at_least(least: int, name: str, value: int | None, default: int) -> int:
@@ -40,16 +36,3 @@ def check_sampler(sampler: object, replicas: int) -> None:
             f"a {type(sampler).__name__} is no sampler. It needs an __iter__ that yields indices, "
             "and starts anew for each epoch."
         )
-
-
-def is_one_shot(source: object) -> bool:
-    """An iterator with an `__iter__` of the user's own may rewind in it. A generator cannot."""
-    begin = getattr(type(source), "__iter__", None)
-    is_own = isinstance(begin, FunctionType) and not inherits(source, Iterator, "__iter__")
-    return hasattr(source, "__next__") and not is_own
-
-
-def epoch_of(source: object) -> int | None:
-    """A dataset's or a sampler's `epoch` attribute, if that is an integer."""
-    epoch = getattr(source, "epoch", None)
-    return epoch.__index__() if isinstance(epoch, (int, np.integer)) else None

@@ -27,6 +27,8 @@ _MANY_BATCHES = 1000
 
 
 class _Bucket(NamedTuple):
+    """A run of the line of samples, whose batches all have `batch_size`."""
+
     samples: int
     batch_size: int
     cost: float

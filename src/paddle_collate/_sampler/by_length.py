@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import brief
+from .._iterables import epoch_of
 from .._rng import derive
-from .arguments import epoch_of
 from .buckets import Buckets
 from .foreign import SharedDraws
 from .layouts import Layout, Stint, ended, too_many_steps, unequal_steps
@@ -22,8 +22,8 @@ from .mixing import MixedOrder, mix_of
 from .packing import Packer, RowPacker
 from .permutation import key_of, permute
 from .plans import Floats, Ints, Plan, Planner, split_up, steps_of
-from .ranked import Dealer, Schedule
-from .spares import Spares
+from .ranked import Schedule, Sharder
+from .substitutes import SubstitutePool
 
 
 class Batching(NamedTuple):
@@ -36,7 +36,9 @@ class Batching(NamedTuple):
     seed: int
 
 
-class _Dealt(NamedTuple):
+class _ShardedPlan(NamedTuple):
+    """An epoch's batches, and which rank takes which at each step."""
+
     plan: Plan
     steps: Ints  # a row for each, with each rank's batch of the plan, or -1 for none
 
@@ -47,10 +49,12 @@ class _Dealt(NamedTuple):
 
 @dataclass(eq=False)
 class _UnderWay:
+    """An iterator holds one, so a weak reference to it tells whether its epoch still runs."""
+
     steps: int
 
 
-class LengthDealer(Dealer):
+class LengthSharder(Sharder):
     """`sizes` has a row for each sample of the dataset. `sampler` says which of them come."""
 
     def __init__(
@@ -66,7 +70,7 @@ class LengthDealer(Dealer):
         self._sizes, self._batching, self.sampler = sizes, batching, sampler
         self._mix, self._settings = mix_of(sampler), settings
         self._drawn: tuple[int, Ints] | None = None
-        self._planned: tuple[object, _Dealt] | None = None
+        self._planned: tuple[object, _ShardedPlan] | None = None
         self._planner: Planner | None = None  # if all epochs have the same samples
         self._under_way: list[weakref.ref[_UnderWay]] = []
         if self._mix:
@@ -80,7 +84,7 @@ class LengthDealer(Dealer):
         return vars(self) | {"_under_way": []}
 
     def schedule(self, epoch: int, stints: Sequence[Stint], seed: int) -> Schedule:
-        deal = functools.partial(self._dealt, epoch, stints)
+        deal = functools.partial(self._sharded_plan, epoch, stints)
         if self._planner and list(stints) == [Stint(self.layout)]:
             batches = _batches_for(self._planner, self.layout)
         else:
@@ -111,10 +115,12 @@ class LengthDealer(Dealer):
             "mix": self._mix and self._mix.checksum,
         }
 
-    def spares(self) -> Spares:
+    def substitutes(self) -> SubstitutePool:
         length = len(self._sizes) if self.sampler is None else None
         groups = self._mix.groups if self._mix else None
-        return Spares(length, self._sizes, self._batching.budget, self._batching.packed, groups)
+        return SubstitutePool(
+            length, self._sizes, self._batching.budget, self._batching.packed, groups
+        )
 
     def check_length(self, length: int) -> None:
         if len(self._sizes) != length:
@@ -135,7 +141,7 @@ class LengthDealer(Dealer):
         undo()
         self._drawn = self._planned = None
         for earlier in range(reached + 1, epoch + 1):
-            # One with a generator that cannot be reset has had an epoch too many.
+            # Any epoch may match: a sampler whose generator `undo` cannot reset is one ahead.
             if _checksum_of(samples := self._draw(earlier)) == checksum:
                 self._drawn = epoch, samples
                 return True
@@ -165,23 +171,23 @@ class LengthDealer(Dealer):
         self._check_budget(indices)
         return indices
 
-    def _dealt(self, epoch: int, stints: Sequence[Stint]) -> _Dealt:
+    def _sharded_plan(self, epoch: int, stints: Sequence[Stint]) -> _ShardedPlan:
         """The last stint, in the dataset's indices."""
         purpose = epoch, tuple(stints)
         if self._planned and self._planned[0] == purpose:
             return self._planned[1]
         samples = self._samples(epoch)
         for nth, (layout, done) in enumerate(ended(stints)):
-            if done > len((earlier := self._deal(samples, layout, epoch, nth)).steps):
+            if done > len((earlier := self._shard(samples, layout, epoch, nth)).steps):
                 raise too_many_steps()
             samples = np.delete(samples, earlier.handed_out(done))
-        plan, steps = self._deal(samples, stints[-1].layout, epoch, len(stints) - 1)
+        plan, steps = self._shard(samples, stints[-1].layout, epoch, len(stints) - 1)
         if self.sampler is not None or len(stints) > 1:
             plan = Plan(samples[plan.order], plan.counts)
-        self._planned = purpose, _Dealt(plan, steps)
+        self._planned = purpose, _ShardedPlan(plan, steps)
         return self._planned[1]
 
-    def _deal(self, samples: Ints, layout: Layout, epoch: int, stint: int) -> _Dealt:
+    def _shard(self, samples: Ints, layout: Layout, epoch: int, stint: int) -> _ShardedPlan:
         """Its plan holds positions in `samples`."""
         planner, kept = self._planner if not stint and layout == self.layout else None, None
         if layout.drop_last:
@@ -191,7 +197,9 @@ class LengthDealer(Dealer):
                 self._sizes[samples if kept is None else samples[kept]], layout
             )
         if not (total := _batches_for(planner, layout)):
-            return _Dealt(Plan(samples[:0], samples[:0]), samples[:0].reshape(0, layout.replicas))
+            return _ShardedPlan(
+                Plan(samples[:0], samples[:0]), samples[:0].reshape(0, layout.replicas)
+            )
         seed = derive(self._batching.seed, epoch, "lengths", *[stint] * bool(stint))
         shuffler = np.random.RandomState(divmod(seed, 1 << 32)) if self._batching.shuffle else None
         plan = planner.plan(shuffler, total)
@@ -201,7 +209,7 @@ class LengthDealer(Dealer):
             steps = shuffler.permutation(total)[:, None]
         else:
             plan, steps = steps_of(planner, plan, layout.replicas, shuffler)
-        return _Dealt(plan if kept is None else Plan(kept[plan.order], plan.counts), steps)
+        return _ShardedPlan(plan if kept is None else Plan(kept[plan.order], plan.counts), steps)
 
     def _kept(self, count: int, layout: Layout, epoch: int) -> Ints:
         """The positions that fill whole steps. The others take turns, from epoch to epoch."""
@@ -262,7 +270,9 @@ def _batches_for(planner: Planner, layout: Layout) -> int:
 class _LengthSchedule(Schedule):
     """The batches are planned only when they are needed, if their number is known without."""
 
-    def __init__(self, deal: Callable[[], _Dealt], batches: int, stint: Stint, rank: int) -> None:
+    def __init__(
+        self, deal: Callable[[], _ShardedPlan], batches: int, stint: Stint, rank: int
+    ) -> None:
         self._deal, self._batches, self._rank = deal, batches, rank
         self._layout, self._first = stint
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from .._randomness import GlobalStates, PrivateGlobals, seed_globals, sparing_globals
+from .._randomness import GlobalStates, PrivateGlobals, preserving_globals, seed_globals
 
 
 class SharedDraws:
@@ -19,7 +19,7 @@ class SharedDraws:
             seed_globals(seed)
             return GlobalStates.read()
 
-        self._private = PrivateGlobals(sparing_globals(seeded))
+        self._private = PrivateGlobals(preserving_globals(seeded))
         self._indices = _lazily(sampler)
         # torch's samplers draw from its global generator. Whoever passes one has imported torch.
         self._torch: Any = sys.modules.get("torch")

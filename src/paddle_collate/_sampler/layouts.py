@@ -81,7 +81,11 @@ class Split(NamedTuple):
 
 
 class Stint(NamedTuple):
-    """From its `first` step on, an epoch has this layout, over the samples that were then left."""
+    """A part of an epoch that has one layout
+
+    It begins at the step `first`, and shares out the samples that are left by then. Resuming with
+    another layout, such as another number of ranks, begins a new stint.
+    """
 
     layout: Layout
     first: int = 0

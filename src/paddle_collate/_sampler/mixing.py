@@ -21,6 +21,8 @@ from .quotas import Quotas
 
 
 class Mix:
+    """A `MixSampler`'s arguments. With an epoch's number, they fix that epoch's order."""
+
     def __init__(self, groups: Groups, length: int, seed: int) -> None:
         self.groups, self.length, self.seed = groups, length, seed
         self.quotas = Quotas(groups.weights, length)
@@ -33,6 +35,8 @@ class Mix:
 
 
 class MixedOrder(IndexOrder):
+    """One epoch of a mix. Making it costs time for each group, but none for each sample."""
+
     def __init__(self, mix: Mix, epoch: int) -> None:
         super().__init__(mix.length)
         before, counts = mix.quotas.of(epoch)

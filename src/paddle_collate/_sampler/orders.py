@@ -44,6 +44,8 @@ class IndexOrder:
 
 
 class Shuffled(IndexOrder):
+    """The indices up to `length`, in an order that the seed fixes."""
+
     def __init__(self, length: int, seed: int) -> None:
         super().__init__(length)
         self._size, self._key = np.array([length], np.int64), key_of(seed)

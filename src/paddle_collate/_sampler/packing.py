@@ -84,18 +84,18 @@ class Packer:
 
     def _pack_one_by_one(self, counts: Ints, shuffler: Shuffler) -> list[list[int]]:
         everything = np.repeat(np.arange(len(counts)), counts)
-        shelf = _Shelf(self._sizes, counts, shuffler.permutation(everything) if shuffler else None)
+        left = _Stock(self._sizes, counts, shuffler.permutation(everything) if shuffler else None)
         closing = 2 * self._sizes[int(everything[len(everything) // 2])] if shuffler else math.inf
         slack = (1 - _FULL) * self._budget
         packs: list[list[int]] = []
-        while shelf.sizes:
-            pack = [shelf.take(shelf.classes[-1])]
+        while left.sizes:
+            pack = [left.take(left.classes[-1])]
             room = self._budget - self._sizes[pack[0]]
-            while len(pack) < self._batch_size and shelf.sizes and shelf.sizes[0] <= room:
-                member = shelf.at_random(room) if room > closing else None
+            while len(pack) < self._batch_size and left.sizes and left.sizes[0] <= room:
+                member = left.at_random(room) if room > closing else None
                 if member is None:
-                    member = shelf.filling(room, slack)
-                pack.append(shelf.take(member))
+                    member = left.filling(room, slack)
+                pack.append(left.take(member))
                 room -= self._sizes[member]
             packs.append(pack)
         return packs
@@ -127,7 +127,7 @@ class RowPacker:
         return self._packer.costs(plan)
 
 
-class _Shelf:
+class _Stock:
     """The lengths that are still to be packed."""
 
     def __init__(self, sizes: list[float], counts: Ints, shuffled: Ints | None) -> None:

@@ -32,6 +32,8 @@ class Plan(NamedTuple):
 
 
 class Planner(Protocol):
+    """Cuts a fixed set of samples into batches. Each plan holds every sample exactly once."""
+
     batches: int  # what every epoch needs, at most
     cost_decides: bool  # whether any batch is within the budget if a costlier one is
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .._compat.paddle import DataRanks, data_ranks, paddle, splits_batches
 from .arguments import at_least
 from .layouts import Layout, Stint
-from .spares import Spares
+from .substitutes import SubstitutePool
 
 if TYPE_CHECKING:
     from paddle.io import BatchSampler
@@ -35,8 +35,12 @@ class Schedule:
         raise NotImplementedError
 
 
-class Dealer:
-    """A sampler's logic, and its interface for the loader. It does not know which epoch is next."""
+class Sharder:
+    """Says which indices each rank gets at each step. It is the loader's interface to a sampler.
+
+    A schedule depends only on the epoch, the stints and the seed. So ranks agree without talking.
+    The sampler, and not its sharder, knows which epoch is next.
+    """
 
     layout: Layout
     rank: int
@@ -57,7 +61,7 @@ class Dealer:
         """What a saved position depends on. A layout is no part of that."""
         raise NotImplementedError
 
-    def spares(self) -> Spares:
+    def substitutes(self) -> SubstitutePool:
         raise NotImplementedError
 
     def check_length(self, length: int) -> None:
@@ -84,7 +88,7 @@ class Dealer:
 
 
 class RankedSampler(BatchSampler):
-    """The attributes that Paddle's loops read, over a `Dealer`."""
+    """The attributes that Paddle's loops read, over a `Sharder`."""
 
     epoch: int
     nranks: int
@@ -92,13 +96,13 @@ class RankedSampler(BatchSampler):
     drop_last: bool
     shuffle: bool
 
-    def __init__(self, dealer: Dealer, shuffle: bool, seed: int) -> None:
-        self.nranks, self.local_rank = dealer.layout.replicas, dealer.rank
-        self.drop_last, self.shuffle = dealer.layout.drop_last, bool(shuffle)
-        self._dealer, self._seed = dealer, seed
+    def __init__(self, sharder: Sharder, shuffle: bool, seed: int) -> None:
+        self.nranks, self.local_rank = sharder.layout.replicas, sharder.rank
+        self.drop_last, self.shuffle = sharder.layout.drop_last, bool(shuffle)
+        self._sharder, self._seed = sharder, seed
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _FIXED and getattr(self, name, value) != value and hasattr(self, "_dealer"):
+        if name in _FIXED and getattr(self, name, value) != value and hasattr(self, "_sharder"):
             raise AttributeError(f"a sampler's {name} is fixed when it is built. Build a new one.")
         super().__setattr__(name, value)
 
@@ -111,16 +115,16 @@ class RankedSampler(BatchSampler):
                 "own. Pass it is_dataset_splitted=True, and split the epoch with the num_replicas "
                 "and rank of the mesh's data axis."
             )
-        return self._dealer.layout.batch_size
+        return self._sharder.layout.batch_size
 
     def __len__(self) -> int:
         """This rank's number of steps in the epoch that is under way, or else in the next."""
-        return self._dealer.length(self.epoch)
+        return self._sharder.length(self.epoch)
 
     def __iter__(self) -> Iterator[list[int]]:
         """This rank's batches of the coming epoch. The next call gives the epoch after it."""
-        batches = self._dealer.whole(self.epoch, self._seed).batches(0)
-        under_way = self._dealer.hold(self.epoch)
+        batches = self._sharder.whole(self.epoch, self._seed).batches(0)
+        under_way = self._sharder.hold(self.epoch)
         advance(self)
         return batches if under_way is None else _holding(batches, under_way)
 
@@ -133,12 +137,12 @@ class RankedSampler(BatchSampler):
         self.epoch = operator.index(epoch)
 
 
-def dealer_of(sampler: RankedSampler) -> Dealer:
-    return sampler._dealer  # pyright: ignore[reportPrivateUsage]
+def sharder_of(sampler: RankedSampler) -> Sharder:
+    return sampler._sharder  # pyright: ignore[reportPrivateUsage]
 
 
 def advance(sampler: RankedSampler) -> None:
-    dealer_of(sampler).begin()
+    sharder_of(sampler).begin()
     sampler.epoch += 1
 
 

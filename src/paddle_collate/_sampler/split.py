@@ -7,14 +7,14 @@ from functools import partial
 from itertools import count, islice
 from typing import Any
 
+from .._iterables import epoch_of
 from .._rng import derive
-from .arguments import epoch_of
 from .foreign import SharedDraws
 from .layouts import Layout, Steps, Stint, ended, too_many_steps
 from .mixing import MixedOrder, mix_of
 from .orders import IndexOrder, Shuffled
-from .ranked import Dealer, RankedSampler, Schedule
-from .spares import Spares
+from .ranked import RankedSampler, Schedule, Sharder
+from .substitutes import SubstitutePool
 
 _DRAWN_AT_ONCE = 256  # since switching generators costs as much as drawing that many
 
@@ -25,7 +25,7 @@ class SplitSampler(RankedSampler):
     def __init__(
         self, dataset: Sized, sampler: Any, shuffle: bool, seed: int, layout: Layout, rank: int
     ) -> None:
-        super().__init__(_SplitDealer(dataset, sampler, shuffle, layout, rank), shuffle, seed)
+        super().__init__(_OrderSharder(dataset, sampler, shuffle, layout, rank), shuffle, seed)
         self.sampler, self.epoch = sampler, 0
 
     def set_epoch(self, epoch: int) -> None:
@@ -35,7 +35,9 @@ class SplitSampler(RankedSampler):
             inner.set_epoch(epoch)
 
 
-class _SplitDealer(Dealer):
+class _OrderSharder(Sharder):
+    """Cuts one order of single indices into steps, and each step into the ranks' batches."""
+
     def __init__(
         self, dataset: Sized, sampler: Any, shuffle: bool, layout: Layout, rank: int
     ) -> None:
@@ -62,10 +64,14 @@ class _SplitDealer(Dealer):
     def settings(self) -> dict[str, Any]:
         return {"split": True, "shuffle": self._shuffle, "mix": self._mix and self._mix.checksum}
 
-    def spares(self) -> Spares:
+    def substitutes(self) -> SubstitutePool:
         if self._mix:
-            return Spares(groups=self._mix.groups)
-        return Spares(mixes_freely=True) if self.is_replayed else Spares(len(self._dataset))
+            return SubstitutePool(groups=self._mix.groups)
+        return (
+            SubstitutePool(mixes_freely=True)
+            if self.is_replayed
+            else SubstitutePool(len(self._dataset))
+        )
 
 
 class _SplitSchedule(Schedule):

@@ -123,6 +123,8 @@ class OtherArrayColumn(Column):
 
 
 class TensorColumn(Column):
+    """A Tensor's rows. They are read through NumPy, unless that would lose a graph or a device."""
+
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
         viewable = not needs_paddle_ops(tensor) and 0 not in tensor.shape

@@ -36,6 +36,8 @@ class _Store:
 
 
 class _Numbers(_Store):
+    """Single numbers of exactly one class."""
+
     def __init__(self, cls: Any) -> None:
         self._cls, self._data = cls, bytearray()
 
@@ -105,6 +107,8 @@ class _Arrays(_Store):
 
 
 class _Records(_Store):
+    """Containers of one class with the same keys, each field in a store of its own."""
+
     def __init__(self, cls: type, names: Iterable[Any], depth: int) -> None:
         self._cls = cls
         self._builders = {name: _Builder(depth + 1) for name in names}
@@ -139,6 +143,8 @@ def _plain_parts(value: Any) -> dict[Any, Any] | None:
 
 
 class _Pickles(_Store):
+    """Takes any value, so it is the store of last resort."""
+
     def __init__(self) -> None:
         self._data, self._offsets = bytearray(), array.array("q", [0])
         self._objects: dict[int, Any] = {}

@@ -29,6 +29,8 @@ _UNLINKED = " (deleted)"
 
 
 class MappedFile(NamedTuple):
+    """A file's name, and the inode that tells whether the name still leads to the same file."""
+
     path: str
     inode: int
 

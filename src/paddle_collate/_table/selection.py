@@ -55,4 +55,5 @@ def in_range(indices: Sequence[Any], length: int) -> Indices | None:
     if rows.ndim != 1 or rows.dtype.kind not in "iu" or not rows.size:
         return None
     rows = rows.astype(np.int64, copy=False)
-    return rows if rows.view(np.uint64).max() < length else None  # a negative one is huge
+    unsigned = rows.view(np.uint64)  # in which a negative one is huge
+    return rows if unsigned.item(unsigned.argmax()) < length else None  # `max` is slower

@@ -22,7 +22,10 @@ def ints(array: Array) -> Sequence[int]:
 
 
 class Tape:
-    """`length` entries of the shape `trailing`. Its methods take `0 <= start < stop <= length`."""
+    """A column's rows as one long sequence of `length` entries, each of the shape `trailing`.
+
+    Its methods take `0 <= start < stop <= length`.
+    """
 
     length: int
     dtype: DType

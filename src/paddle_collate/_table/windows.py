@@ -1,4 +1,4 @@
-"""Cutting a table's rows, joined end to end, into samples of one size."""
+"""Windowing a table's rows, joined end to end, into samples of one size."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _MANY_WINDOWS = 8
 _ADDED = ("positions", "segments")
 
 
-class Cutting:
+class Windowing:
     """The windows of one table's fields.
 
     Args:
@@ -55,7 +55,7 @@ class Cutting:
             raise ValueError(self._mismatch)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cutting, self._arguments
+        return Windowing, self._arguments
 
     def read(self, name: Any, window: int) -> list[Array]:
         tape, start = self.tapes[name], window * self._stride
@@ -163,7 +163,7 @@ def windows_of(
     if positions and (taken := [name for name in _ADDED if name in columns]):
         raise ValueError(f"positions=True adds {brief(taken[0])}, which is one of the fields")
     pads = None if pad is None else _pads_of(pad, list(columns))
-    return WindowsColumn([Cutting(columns, size, stride, pads)], positions)
+    return WindowsColumn([Windowing(columns, size, stride, pads)], positions)
 
 
 def _pads_of(pad: Any, names: list[Any]) -> list[Any]:
@@ -184,27 +184,27 @@ class _Layout(NamedTuple):
 class WindowsColumn(Column):
     """The windows of one table, or of several in turn that have the same layout."""
 
-    def __init__(self, cuttings: Sequence[Cutting], positions: bool) -> None:
-        self._cuttings, self._size = cuttings, cuttings[0].size
-        *self._starts, self._length = accumulate((each.count for each in cuttings), initial=0)
-        self._stored = cuttings[0].tapes.keys()
+    def __init__(self, windowings: Sequence[Windowing], positions: bool) -> None:
+        self._windowings, self._size = windowings, windowings[0].size
+        *self._starts, self._length = accumulate((each.count for each in windowings), initial=0)
+        self._stored = windowings[0].tapes.keys()
         self.layouts = {
             name: _Layout((self._size, *tape.trailing), tape.dtype)
-            for name, tape in cuttings[0].tapes.items()
+            for name, tape in windowings[0].tapes.items()
         }
         self._positions = positions
         if positions:
             self.layouts |= dict.fromkeys(_ADDED, _Layout((self._size,), np.dtype(np.int64)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WindowsColumn, (self._cuttings, self._positions)
+        return WindowsColumn, (self._windowings, self._positions)
 
     @staticmethod
     def joining(parts: Sequence[WindowsColumn]) -> Column | None:
         if len({(part._positions, *part.layouts.items()) for part in parts}) > 1:
             return None
         return WindowsColumn(
-            [each for part in parts for each in part._cuttings], parts[0]._positions
+            [each for part in parts for each in part._windowings], parts[0]._positions
         )
 
     def __len__(self) -> int:
@@ -223,17 +223,17 @@ class WindowsColumn(Column):
         return {name: _WindowsField(self, name) for name in self.layouts}
 
     def _gatherer(self, indices: list[int]) -> Callable[[Any], Array]:
-        starts, cuttings = self._starts, self._cuttings
-        is_one_table = len(cuttings) == 1
+        starts, windowings = self._starts, self._windowings
+        is_one_table = len(windowings) == 1
         if is_one_table:
-            windows = list(zip(repeat(cuttings[0]), indices))
+            windows = list(zip(repeat(windowings[0]), indices))
         else:
             windows = [
-                (cuttings[part := bisect_right(starts, index) - 1], index - starts[part])
+                (windowings[part := bisect_right(starts, index) - 1], index - starts[part])
                 for index in indices
             ]
         needs_rows = self._positions or len(self._stored) > 1
-        lengths = [cutting.pieces(window) for cutting, window in windows] if needs_rows else []
+        lengths = [windowing.pieces(window) for windowing, window in windows] if needs_rows else []
         pieces = Pieces(lengths, self._size) if self._positions else None
 
         def gather(name: Any) -> Array:
@@ -241,9 +241,9 @@ class WindowsColumn(Column):
                 return pieces.positions() if name == "positions" else pieces.segments()
             shape = (len(windows), *self.layouts[name].shape)
             at_once = is_one_table and len(indices) >= _MANY_WINDOWS
-            if at_once and (rows := cuttings[0].read_at_once(name, indices)) is not None:
+            if at_once and (rows := windowings[0].read_at_once(name, indices)) is not None:
                 return rows.reshape(shape)
-            views = [view for cutting, window in windows for view in cutting.read(name, window)]
+            views = [view for windowing, window in windows for view in windowing.read(name, window)]
             return join_flat(views, math.prod(shape)).reshape(shape)
 
         return gather

@@ -30,6 +30,8 @@ class Feed(Protocol):
 
 
 class Lease(NamedTuple):
+    """A feed that one iterator has taken, and gives back unless its epoch fails."""
+
     feed: Feed
     purpose: object  # equal if the same feed will do
 

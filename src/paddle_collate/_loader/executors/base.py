@@ -32,6 +32,12 @@ class Ticket:
 
 
 class Executor(Protocol):
+    """A fixed number of workers. The scheduler calls it from the loop's thread alone.
+
+    An epoch is `begin`, any number of `submit` and `completed`, and then `end` or `close`. Each
+    ticket is completed once, in any order among the workers.
+    """
+
     def begin(self, assignment: Assignment) -> None: ...
 
     def submit(self, ticket: Ticket) -> None:
@@ -54,11 +60,11 @@ def reader_for(
     return (StreamReader if job.stream else IndexedReader)(job, context, place, turns)
 
 
-def patience(timeout: float, awaited: Ticket) -> Iterator[float]:
-    """How long to wait next; raises once `timeout` is over, unless that is 0.
+def wait_slices(timeout: float, awaited: Ticket) -> Iterator[float]:
+    """The seconds to wait next, again and again. Raises after `timeout`, unless that is 0.
 
-    A replay is not timed. The waits are short, because one can sleep through a Ctrl-C that comes
-    just as it begins.
+    A replay is not timed. The waits are short, because a long one can sleep through a Ctrl-C that
+    comes just as it begins.
     """
     is_timed = timeout and awaited.task.action is not Action.REPLAY
     deadline = time.monotonic() + (timeout if is_timed else math.inf)

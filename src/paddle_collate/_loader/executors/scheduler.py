@@ -7,24 +7,35 @@ from collections.abc import Iterator
 
 from ..messages import Assignment, Outcome, Task
 from ..options import Workers
-from .base import Executor, Ticket, patience
+from .base import Executor, Ticket, wait_slices
 
 # How far the others may go on while the loop waits for a late batch.
 AHEAD_BYTES = 256 << 20
 AHEAD_BATCHES_PER_WORKER = 128
-# A sampler that is drawn from steadily is always this far ahead.
+# A sampler that may draw from the step's generators is kept exactly this far ahead. Otherwise
+# a late batch would change which of the two gets which random numbers.
 _STEADY_BATCHES_PER_WORKER = 32
 
 
 class Scheduler:
-    """The window holds the tasks that were submitted and not yet taken.
+    """The feed of workers. Its window holds the tasks that were submitted and not yet taken.
 
-    It starts at `depth` tasks a worker. It grows while the oldest is late and a worker is idle,
-    and then stays as large, so that the loop has batches in hand when the next one is late.
+    Outcomes are taken in the order of their tasks. The window starts at `prefetch_factor` tasks a
+    worker. It grows while the oldest task is late and a worker is idle, up to a bound in batches
+    and one in bytes. It then stays that large, so that the loop has batches in hand when the next
+    one is late.
+
+    A window that is always large would be simpler, but is slower with large batches: each batch in
+    flight needs a fresh block of shared memory.
     """
 
     _tasks: Iterator[Task]
     _failure: Exception | None
+    # Sizes of the window. It holds `_least <= _limit <= _most <= _reach`.
+    _least: int  # as `prefetch_factor` says
+    _limit: int  # what it is filled up to after each batch
+    _most: int  # the bound in bytes, as far as batches have been measured
+    _reach: int  # the bound in batches
 
     def __init__(self, executor: Executor, options: Workers) -> None:
         self._executor = executor
@@ -55,7 +66,6 @@ class Scheduler:
                 if self._failure:
                     raise self._failure
                 return None
-        # When a sampler draws from the generators that the step uses must not depend on timing.
         while (
             options.draw_steadily and len(window) + len(self._drawn) < self._reach and self._draw()
         ):
@@ -63,7 +73,7 @@ class Scheduler:
         ticket = window[0]
         self._collect(0)
         if ticket.outcome is None:
-            waits = patience(options.timeout, ticket)
+            waits = wait_slices(options.timeout, ticket)
             while ticket.outcome is None:
                 self._run_ahead()
                 self._collect(next(waits))

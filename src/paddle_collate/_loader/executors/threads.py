@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator
 from typing import NoReturn
 
 from ..._devices import cpu
-from ..messages import Assignment, Job, Runs, WorkerContext
+from ..messages import Assignment, Job, WorkerContext, WorkerType
 from ..options import Workers
 from ..readers.base import Reader
 from ..readers.ownership import CollateTurns
@@ -102,6 +102,8 @@ def between_batches() -> Generator[None]:
 
 
 class Threads:
+    """A thread cannot be killed. One that is stuck is left behind, and later ones wait for it."""
+
     def __init__(self, job: Job, options: Workers) -> None:
         self._job = job
         self._options = options
@@ -117,7 +119,9 @@ class Threads:
         count = self._options.count
         if not self._threads:
             turns = CollateTurns() if count > 1 and not self._job.collates_purely else None
-            contexts = (WorkerContext(Runs.IN_THREAD, number, count) for number in range(count))
+            contexts = (
+                WorkerContext(WorkerType.IN_THREAD, number, count) for number in range(count)
+            )
             # Tensors go to the device from the caller's thread, whose current stream it is.
             self._readers = [reader_for(self._job, context, cpu(), turns) for context in contexts]
             self._threads += (_Thread(number, self._stragglers[:]) for number in range(count))

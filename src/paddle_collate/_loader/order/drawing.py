@@ -11,7 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._randomness import GlobalStates, PrivateGlobals, numpy_state, seed_globals, sparing_globals
+from ..._randomness import (
+    GlobalStates,
+    PrivateGlobals,
+    numpy_state,
+    preserving_globals,
+    seed_globals,
+)
 from ..._rng import derive
 from ..._sampler.layouts import Stint
 from ..._sampler.ranked import Schedule, advance
@@ -19,7 +25,7 @@ from ..._sampler.split import ReplayedSchedule
 from ..checksums import of_indices
 from ..messages import Task, tasks_of
 from ..notes import noted
-from ..position import Order, Position, PriorEpoch, Start
+from ..position import EpochStart, Order, Position, PriorEpoch
 from .samplers import SamplerKind, Samplers
 
 _NEARBY, _NEARBY_BATCHES = 128, 16
@@ -27,23 +33,23 @@ _END: Any = object()
 
 
 def begin(
-    samplers: Samplers, start: Start, previous: Position, set_to: int | None
+    samplers: Samplers, start: EpochStart, previous: Position, set_to: int | None
 ) -> tuple[Order, Iterator[Task]]:
-    """Start an epoch, and say what it takes to draw the same order again.
+    """EpochStart an epoch, and say what it takes to draw the same order again.
 
     `set_to` is the epoch that the loader has just told the samplers, if it has.
     """
     states, is_custom = samplers.save(set_to), samplers.kind is SamplerKind.CUSTOM
-    dealer, stints = samplers.dealer, whole_epoch(samplers)
+    sharder, stints = samplers.sharder, whole_epoch(samplers)
     start = start._replace(order=Order(stints=stints))
-    if dealer and not is_custom:
-        checksum = dealer.checksum(samplers.both[0].epoch)
-        return Order(states, first_checksum=checksum, stints=stints), dealt(samplers, start)
+    if sharder and not is_custom:
+        checksum = sharder.checksum(samplers.both[0].epoch)
+        return Order(states, first_checksum=checksum, stints=stints), sharded_tasks(samplers, start)
     earlier: tuple[PriorEpoch, ...] = ()
     if is_custom and previous.start.key is not None:
         order = previous.start.order
         epochs = tuple(state.epoch for state in order.samplers)
-        is_whole = dealer and previous.finished  # which other ranks may take in other steps
+        is_whole = sharder and previous.finished  # which other ranks may take in other steps
         prior = PriorEpoch(previous.start.epoch, epochs, None if is_whole else previous.batches)
         earlier = (*order.earlier, prior)
     generators = GlobalStates()
@@ -61,17 +67,17 @@ def begin(
 
 
 def whole_epoch(samplers: Samplers) -> tuple[Stint, ...]:
-    return (Stint(samplers.dealer.layout),) if samplers.dealer else ()
+    return (Stint(samplers.sharder.layout),) if samplers.sharder else ()
 
 
-def schedule_of(samplers: Samplers, start: Start) -> Schedule:
+def schedule_of(samplers: Samplers, start: EpochStart) -> Schedule:
     """Of the epoch that the sampler is set to."""
-    assert samplers.dealer
-    return samplers.dealer.schedule(samplers.both[0].epoch, start.order.stints, start.seed or 0)
+    assert samplers.sharder
+    return samplers.sharder.schedule(samplers.both[0].epoch, start.order.stints, start.seed or 0)
 
 
-def dealt(samplers: Samplers, start: Start, first: int = 0) -> Iterator[Task]:
-    """From the step `first` on, at once. A user's sampler can only be replayed from step 0."""
+def sharded_tasks(samplers: Samplers, start: EpochStart, first: int = 0) -> Iterator[Task]:
+    """This rank's tasks from the step `first` on. A user's sampler is replayed from step 0."""
     schedule = schedule_of(samplers, start)
     begins = start.order.stints[-1].first if samplers.needs_nearby else first
     if isinstance(schedule, ReplayedSchedule):
@@ -89,10 +95,10 @@ def _summed_up(steps: Iterator[tuple[list[Any], list[Any]]]) -> Iterator[Task]:
         yield Task(number, own, checksum := of_indices(whole, checksum))
 
 
-def draw(samplers: Samplers, start: Start, saved: GlobalStates) -> Iterator[Task]:
+def draw(samplers: Samplers, start: EpochStart, saved: GlobalStates) -> Iterator[Task]:
     """Without a seed, the order comes from the `saved` generators, or else from the user's."""
-    if samplers.dealer:
-        return dealt(samplers, start)
+    if samplers.sharder:
+        return sharded_tasks(samplers, start)
     seed = None if start.seed is None else derive(start.seed, start.epoch, "order")
     tasks = (
         _sliced(samplers, seed, saved)
@@ -142,7 +148,7 @@ def _sampled(samplers: Samplers, seed: int | None, saved: GlobalStates) -> Itera
         elif seed is None:
             indices = private.run(functools.partial(next, source, _END))
         else:
-            indices = sparing_globals(seeded_pull)
+            indices = preserving_globals(seeded_pull)
         if indices is _END:
             return
         indices = indices.tolist() if hasattr(indices, "tolist") else list(indices)

@@ -8,12 +8,12 @@ import copy
 from collections.abc import Iterator
 from itertools import chain, islice, tee
 
-from ..._randomness import GlobalStates, sparing_globals
+from ..._randomness import GlobalStates, preserving_globals
 from ..._sampler.layouts import continued, too_many_steps
 from ..._sampler.ranked import advance
 from ..messages import Task
 from ..position import Order, Position, PriorEpoch, SamplerState
-from .drawing import dealt, draw, schedule_of, whole_epoch
+from .drawing import draw, schedule_of, sharded_tasks, whole_epoch
 from .rollback import Rollback
 from .samplers import SamplerKind, Samplers
 
@@ -48,7 +48,7 @@ class SavedOrder:
         elif samplers.kind is SamplerKind.CUSTOM:
             samplers.epochs.assign([state.epoch for state in position.start.order.samplers])
             self._as_loaded = Rollback(samplers.both)
-        elif samplers.dealer or position.batches <= (samplers.length() or 0):
+        elif samplers.sharder or position.batches <= (samplers.length() or 0):
             samplers.restore(position.start.order.samplers)
         else:
             raise _refusal(samplers)
@@ -67,7 +67,7 @@ class SavedOrder:
             wanted = samplers.epochs.read(set_to)
             with contextlib.suppress(ValueError):  # the later epoch is whole in any case
                 left = max((samplers.length() or 0) - self._position.batches, 0)
-                sparing_globals(lambda: collections.deque(islice(self.tasks(), left + 1), 0))
+                preserving_globals(lambda: collections.deque(islice(self.tasks(), left + 1), 0))
             samplers.restore(map(SamplerState, wanted))
 
     def _hold(self, tasks: Iterator[Task]) -> None:
@@ -75,10 +75,10 @@ class SavedOrder:
         self._reached = self._samplers.epochs.read()
 
     def _replay(self) -> None:
-        tasks = sparing_globals(lambda: _resume(self._samplers, self._position))
+        tasks = preserving_globals(lambda: _resume(self._samplers, self._position))
         if tasks is None and self._as_loaded:  # a `set_epoch` since may have shuffled it once more
             self._as_loaded.restore()
-            tasks = sparing_globals(lambda: _resume(self._samplers, self._position))
+            tasks = preserving_globals(lambda: _resume(self._samplers, self._position))
         if tasks is None:
             raise _refusal(self._samplers)
         self._hold(tasks)
@@ -86,16 +86,16 @@ class SavedOrder:
 
 def on_these_ranks(samplers: Samplers, position: Position) -> Position:
     """The position in an epoch whose rest has this loader's layout. Raises if that cannot be."""
-    dealer, order = samplers.dealer, position.start.order
-    if not dealer:
+    sharder, order = samplers.sharder, position.start.order
+    if not sharder:
         return position
     if not order.stints:
         raise ValueError("the state is damaged: it does not say how many ranks there were.")
-    if not dealer.is_replayed:
+    if not sharder.is_replayed:
         samplers.restore(order.samplers)
         checksum, epoch = order.first_checksum, samplers.both[0].epoch
         if checksum is not None:
-            is_found = dealer.find(epoch, checksum, Rollback([dealer.sampler]).restore)
+            is_found = sharder.find(epoch, checksum, Rollback([sharder.sampler]).restore)
             samplers.restore(order.samplers)
             if not (is_found or position.finished):
                 raise ValueError(_ANOTHER_ORDER + "Give it a set_epoch that sets its order.")
@@ -103,8 +103,8 @@ def on_these_ranks(samplers: Samplers, position: Position) -> Position:
         order = order._replace(first_checksum=None)
     if position.finished:
         return position
-    order = order._replace(stints=continued(order.stints, position.batches, dealer.layout))
-    if not dealer.is_replayed or samplers.length() is not None:  # a user's sampler may not end
+    order = order._replace(stints=continued(order.stints, position.batches, sharder.layout))
+    if not sharder.is_replayed or samplers.length() is not None:  # a user's sampler may not end
         schedule = schedule_of(samplers, position.start._replace(order=order))
         if position.batches > schedule.steps():
             raise too_many_steps()
@@ -124,10 +124,10 @@ def _refusal(samplers: Samplers) -> ValueError:
 
 def _resume(samplers: Samplers, position: Position) -> Iterator[Task] | None:
     order = position.start.order
-    if samplers.dealer and samplers.kind is not SamplerKind.CUSTOM:
+    if samplers.sharder and samplers.kind is not SamplerKind.CUSTOM:
         samplers.restore(order.samplers)
         if not position.finished:
-            return dealt(samplers, position.start, position.batches)
+            return sharded_tasks(samplers, position.start, position.batches)
         advance(samplers.both[0])
         return iter(())
     if samplers.kind is not SamplerKind.CUSTOM:
@@ -168,5 +168,5 @@ def _replay(
     if reached != (position.batches, position.checksum):
         return None
     # The rank that saved may have had no share in a last step.
-    rest = islice(tasks, bool(samplers.dealer), None)
+    rest = islice(tasks, bool(samplers.sharder), None)
     return None if position.finished and any(rest) else tasks

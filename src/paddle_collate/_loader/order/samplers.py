@@ -9,11 +9,11 @@ from itertools import chain
 from typing import Any, Protocol
 
 from ..._compat.paddle import accumulation_steps, paddle
-from ..._sampler.arguments import epoch_of
+from ..._iterables import epoch_of
 from ..._sampler.mixing import mix_of
-from ..._sampler.ranked import Dealer, RankedSampler, dealer_of
+from ..._sampler.ranked import RankedSampler, Sharder, sharder_of
 from ..._sampler.sampler import LengthBatchSampler
-from ..._sampler.spares import Spares
+from ..._sampler.substitutes import SubstitutePool
 from ..checkpoint import Settings
 from ..datasets import has_length, has_state
 from ..position import SamplerState
@@ -71,7 +71,11 @@ class SamplerEpochs:
 
 
 class Samplers:
-    """A batch sampler, and the sampler inside it if it has one."""
+    """A batch sampler, and the sampler inside it if it has one; `both` has the two in that order.
+
+    `kind` says how an epoch's order is had again. That of a known class is computed from the epoch
+    and the seed. That of any other is replayed, and compared with a checksum.
+    """
 
     def __init__(self, batch_sampler: BatchSampler, dataset: Sized, replacing: bool) -> None:
         io = paddle().io
@@ -79,10 +83,10 @@ class Samplers:
         self.epochs = SamplerEpochs(batch_sampler)
         self.both = self.epochs.both
         inner = self.both[1]
-        dealer = dealer_of(batch_sampler) if isinstance(batch_sampler, RankedSampler) else None
+        sharder = sharder_of(batch_sampler) if isinstance(batch_sampler, RankedSampler) else None
         if has_length(dataset):
-            if dealer:
-                dealer.check_length(len(dataset))
+            if sharder:
+                sharder.check_length(len(dataset))
             if mix := mix_of(inner):
                 mix.check_length(len(dataset), "the dataset has")
         stock = batch_sampler.__class__ is io.BatchSampler
@@ -93,35 +97,37 @@ class Samplers:
             and len(inner) == len(inner.data_source)
         )
         draws = getattr(type(batch_sampler), "__iter__", None)
-        self.dealer: Dealer | None = dealer if draws is RankedSampler.__iter__ else None
+        self.sharder: Sharder | None = sharder if draws is RankedSampler.__iter__ else None
         self.kind = SamplerKind.CUSTOM
         if self.shuffled or (stock and inner.__class__ is io.SequenceSampler):
             self.kind = SamplerKind.PLAIN
         elif batch_sampler.__class__ is io.DistributedBatchSampler:
             self.kind = SamplerKind.DISTRIBUTED
-        elif self.dealer and not self.dealer.is_replayed:
+        elif self.sharder and not self.sharder.is_replayed:
             by_length = isinstance(batch_sampler, LengthBatchSampler)
             self.kind = SamplerKind.LENGTHS if by_length else SamplerKind.SPLIT
         is_paddles = inner.__class__.__module__.startswith("paddle.")
         # Paddle's own samplers draw all their random numbers for the first batch.
         self.draws_once = self.kind is not SamplerKind.CUSTOM or (stock and is_paddles)
-        self.spares = Spares()
+        self.substitutes = SubstitutePool()
         if replacing:
-            self.spares = self._spares(draws, draws is io.BatchSampler.__iter__ and is_paddles)
-        self.needs_nearby = replacing and not self.spares.are_known
+            self.substitutes = self._substitutes(
+                draws, draws is io.BatchSampler.__iter__ and is_paddles
+            )
+        self.needs_nearby = replacing and not self.substitutes.are_known
 
-    def _spares(self, draws: object, mixes_freely: bool) -> Spares:
+    def _substitutes(self, draws: object, mixes_freely: bool) -> SubstitutePool:
         """A sample may be replaced by any other only if the sampler is known to give them all."""
         outer, inner = self.both
         if self.kind is SamplerKind.PLAIN:
-            return Spares(len(inner))
+            return SubstitutePool(len(inner))
         if draws is paddle().io.DistributedBatchSampler.__iter__:
-            return Spares(len(outer.dataset))
-        if self.dealer:
-            return self.dealer.spares()
+            return SubstitutePool(len(outer.dataset))
+        if self.sharder:
+            return self.sharder.substitutes()
         if draws is paddle().io.BatchSampler.__iter__ and (mix := mix_of(inner)):
-            return Spares(groups=mix.groups)
-        return Spares(mixes_freely=mixes_freely)
+            return SubstitutePool(groups=mix.groups)
+        return SubstitutePool(mixes_freely=mixes_freely)
 
     def length(self) -> int | None:
         """The number of batches, if the sampler tells it."""
@@ -132,8 +138,8 @@ class Samplers:
 
     def settings(self) -> Settings:
         """What a saved position depends on."""
-        if self.dealer:
-            return {"sampler": self.kind.value, **self.dealer.settings()}
+        if self.sharder:
+            return {"sampler": self.kind.value, **self.sharder.settings()}
         sampler = self.batch_sampler
         settings: dict[str, Any] = {
             "batch_size": getattr(sampler, "batch_size", None),

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sized
 from operator import attrgetter
 
-from ..._containers import maker_of
+from ..._containers import fast_constructor
 from ..checkpoint import Settings
 from ..datasets import has_length
 from ..messages import Assignment, Outcome, Task
@@ -17,10 +17,12 @@ from . import drawing
 from .resuming import SavedOrder, on_these_ranks
 from .samplers import SamplerKind, Samplers
 
-_new_position = maker_of(Position)
+_new_position = fast_constructor(Position)
 
 
 class IndexedSource:
+    """The `Source` of a map-style dataset. Its position is a count of batches."""
+
     def __init__(self, dataset: Sized, samplers: Samplers, batched: bool, workers: Workers) -> None:
         self._dataset = dataset
         self._samplers = samplers
@@ -66,9 +68,9 @@ class IndexedSource:
         return position.batches != self._samplers.length()
 
     def _plan(self, position: Position, tasks: Iterator[Task]) -> Plan:
-        if dealer := self._samplers.dealer:
-            self._under_way = dealer.hold(position.start.order.samplers[0].epoch or 0)
-            if dealer.is_replayed:  # which counts a last step in which this rank has no share
+        if sharder := self._samplers.sharder:
+            self._under_way = sharder.hold(position.start.order.samplers[0].epoch or 0)
+            if sharder.is_replayed:  # which counts a last step in which this rank has no share
                 tasks = filter(attrgetter("indices"), tasks)
         draws = self._samplers.kind is SamplerKind.CUSTOM and position.start.seed is None
         workers = dataclasses.replace(self._workers, draw_steadily=draws)

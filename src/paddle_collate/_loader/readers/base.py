@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..._compat.paddle import set_worker_info
-from ..._containers import maker_of
+from ..._containers import fast_constructor
 from ..._devices import Place, destination
 from ..._errors import CollateError, NothingLeftError, locate
 from ..._rng import loading
-from ..messages import Assignment, Job, Outcome, Runs, Task, WorkerContext
+from ..messages import Assignment, Job, Outcome, Task, WorkerContext, WorkerType
 from ..notes import USER_ERRORS, noted
 from ..updates import DatasetParts, Updates
 from .ownership import CollateTurns, owning
 from .seeding import Seeding
 
 _IN_A_THREAD = ", with worker_type='thread', under which get_worker_info() is None"
-_new_outcome = maker_of(Outcome)
+_new_outcome = fast_constructor(Outcome)
 
 
 class WorkerInfo:
@@ -59,7 +59,7 @@ class Reader:
         self._info = WorkerInfo(context, job.dataset)
         self._seeding = Seeding(job, context)
         self._runs_user_code = True
-        own = job.own_batches or context.runs is Runs.IN_PROCESS
+        own = job.own_batches or context.worker_type is WorkerType.IN_PROCESS
         self._collate_fn = job.collate if own else owning(job.collate, turns)
         self._parts = DatasetParts(job.dataset) if context.is_updated else None
         self._set_by_init: dict[int, Collection[str]] = {}
@@ -67,7 +67,7 @@ class Reader:
     def begin(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._seeding.begin(assignment)
-        if self._context.runs is Runs.IN_PROCESS:
+        if self._context.worker_type is WorkerType.IN_PROCESS:
             if not (self._job.stream and self._has_started) or self._seeding.per_batch:
                 self._info.seed = self._worker_seed() >> 22  # the same in all workers, as Paddle's
             set_worker_info(self._info)
@@ -97,15 +97,15 @@ class Reader:
         return self._assignment.key
 
     def _start(self) -> None:
-        if self._context.runs is Runs.IN_PROCESS:
+        if self._context.worker_type is WorkerType.IN_PROCESS:
             self._seed_worker()
         init = self._job.worker_init_fn
-        if init and self._context.runs is not Runs.INLINE:
+        if init and self._context.worker_type is not WorkerType.INLINE:
             before = self._parts.values() if self._parts else []
             try:
                 init(self._context.worker)
             except USER_ERRORS as error:
-                in_thread = self._context.runs is Runs.IN_THREAD
+                in_thread = self._context.worker_type is WorkerType.IN_THREAD
                 raise noted(error, "running worker_init_fn" + _IN_A_THREAD * in_thread)  # noqa: B904
             if self._parts:  # such as this worker's range, which no update may undo
                 self._set_by_init |= self._parts.changed_since(before)

@@ -13,14 +13,16 @@ from ..._table.columns import Column, Rows
 from ..._table.gathering import columns_of
 from ..._table.selection import in_range
 from ..checksums import of_indices
-from ..messages import Assignment, Failed, OnError, Outcome, Runs, Task, name_indices
+from ..messages import Assignment, Failed, OnError, Outcome, Task, WorkerType, name_indices
 from ..notes import USER_ERRORS, noted
 from .base import Reader
 from .refills import RefillGuard, shares_parts
-from .substitutes import substitutes
+from .substitutes import candidates
 
 
 class IndexedReader(Reader):
+    """Loads the indices that a task names. It has no position, so it may take any task."""
+
     def begin(self, assignment: Assignment) -> None:
         super().begin(assignment)
         self._columns = columns_of(self._job.dataset) if self._job.batched else None
@@ -29,7 +31,7 @@ class IndexedReader(Reader):
         self._together = self._job.batched and hasattr(self._job.dataset.__class__, "__getitems__")
         self._runs_user_code = self._columns is None or not self._job.collates_purely
         self._refills = RefillGuard(
-            self._context.runs is not Runs.IN_THREAD or self._context.workers == 1
+            self._context.worker_type is not WorkerType.IN_THREAD or self._context.workers == 1
         )
         self._checks_together = True
 
@@ -148,14 +150,14 @@ class IndexedReader(Reader):
         """The sample, its substitute, or nothing. Notes which it was, and those that raised."""
         job, key, rank = self._job, self._assignment.key, self._assignment.rank
         raised: dict[int, Failed] = {}
-        candidates: Iterable[Any] = [task.indices[position]]
+        to_try: Iterable[Any] = [task.indices[position]]
         if job.on_error is OnError.REPLACE:
-            others = substitutes(job, task, position, (key, rank, task.number, position))
+            others = candidates(job, task, position, (key, rank, task.number, position))
             untried = (
                 o for o in others if (k := of_indices([o])) not in failed and k not in raised
             )
-            candidates = chain(candidates, untried)
-        for index in candidates:
+            to_try = chain(to_try, untried)
+        for index in to_try:
             if len(failed) > job.max_errors or (raised and len(failed | raised) > job.max_errors):
                 break
             try:

@@ -81,7 +81,7 @@ def _owned(box: list[Any], samples: Any) -> _Collated:
     leaves: list[Any] = []
     # New containers, so an array in a container that the function keeps counts as kept.
     batch = map_leaves(box.pop(), _noting(leaves))
-    counts = list(map(sys.getrefcount, leaves))  # the batch's, the list's and the argument
+    counts = list(map(sys.getrefcount, leaves))  # 3 each: the batch, `leaves` and the argument
     shared = {id(leaf): leaf for leaf, count in zip(leaves, counts) if _is_shared(leaf, count)}
     if not shared:
         return batch, False
@@ -116,7 +116,10 @@ def copy_of(leaf: Any) -> Any:
 
 
 def _is_new(box: list[Any]) -> bool:
-    """The usual batch: new arrays, alone or in one new container."""
+    """Whether the batch is new arrays, alone or in one new container, as is usual.
+
+    It comes in a list, so that no caller's variable adds to its reference count.
+    """
     parts, cls = box, box[0].__class__
     if cls is tuple or cls is list or cls is dict:
         if max(map(sys.getrefcount, box)) > 2:

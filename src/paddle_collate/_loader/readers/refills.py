@@ -199,7 +199,7 @@ class _Remembered:
         return before.keys() < now.keys() or counts
 
     def changed_arrays(self) -> list[Any]:
-        """But for those inside objects, which may be shared on purpose."""
+        """Those that have changed, but not inside objects, which may be shared on purpose."""
         return [p for p in self._outside(self._objects) if _is_array(p) and self.has_changed(p)]
 
     def array(self, array: Any) -> Any:

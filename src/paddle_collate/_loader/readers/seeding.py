@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..._randomness import GlobalStates, next_draws, seed_globals, sparing_globals
+from ..._randomness import GlobalStates, next_draws, preserving_globals, seed_globals
 from ..._rng import derive, loading
 from ..generators import DrawWatch, Reseeder, held_by
-from ..messages import Assignment, Job, Runs, WorkerContext
+from ..messages import Assignment, Job, WorkerContext, WorkerType
 
 _T = TypeVar("_T")
 
@@ -33,12 +33,12 @@ class Seeding:
     def __init__(self, job: Job, context: WorkerContext) -> None:
         self._job = job
         self._context = context
-        in_process = context.runs is Runs.IN_PROCESS
+        in_process = context.worker_type is WorkerType.IN_PROCESS
         # Whether the generators are the user's, and must be left as they were.
         seeded = job.seeded or job.split is not None
-        self._borrows = seeded and context.runs is Runs.INLINE
+        self._borrows = seeded and context.worker_type is WorkerType.INLINE
         self._is_active = (self._borrows and job.seeded) or in_process
-        self._derives_rng = seeded or context.runs is not Runs.INLINE
+        self._derives_rng = seeded or context.worker_type is not WorkerType.INLINE
         may_split = seeded and job.several_readers and self._is_active
         self._spares_stream = may_split and job.reseed is False
         self._watches_stream = may_split and job.reseed is None
@@ -88,8 +88,8 @@ class Seeding:
             load = functools.partial(self._watch.watching, load)
         if not self._borrows:
             return load()
-        return self._held.sparing(
-            functools.partial(sparing_globals, load) if self.per_batch else load
+        return self._held.preserving(
+            functools.partial(preserving_globals, load) if self.per_batch else load
         )
 
     def seed_batch(self, *batch: int) -> None:
@@ -140,4 +140,4 @@ class Seeding:
                 seed_globals(derive(*self._batch))
             return collate()
 
-        return sparing_globals(seeded) if self._spares_stream else seeded()
+        return preserving_globals(seeded) if self._spares_stream else seeded()

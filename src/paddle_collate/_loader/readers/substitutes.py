@@ -16,31 +16,37 @@ from ..messages import Job, Task
 _CLOSEST = 64
 
 
-def substitutes(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> Iterator[Any]:
+def candidates(job: Job, task: Task, position: int, seed: tuple[int, ...]) -> Iterator[Any]:
     """For the sample at `position`, the best first. Each is one that the sampler gives too."""
     generator, index = np.random.RandomState(derive(*seed, "replace") >> 21), task.indices[position]
 
     def shuffled(indices: Sequence[Any]) -> Iterator[Any]:
         return (indices[nth] for nth in generator.permutation(len(indices)).tolist())
 
-    spares = job.spares
-    peers = spares.groups.peers(index) if spares.groups else range(spares.length or 0)
-    if (sizes := spares.sizes) is not None:
+    substitutes = job.substitutes
+    peers = (
+        substitutes.groups.peers(index) if substitutes.groups else range(substitutes.length or 0)
+    )
+    if (sizes := substitutes.sizes) is not None:
         known = (
-            as_indices(peers) if spares.are_known else np.unique(np.array(task.nearby, np.int64))
+            as_indices(peers)
+            if substitutes.are_known
+            else np.unique(np.array(task.nearby, np.int64))
         )
         yield from _no_larger(sizes, known, task, index, generator)
-        mates = (m for m in shuffled(task.indices) if not spares.packed or sizes[m] <= sizes[index])
-        larger = _larger(sizes, known, task, spares.budget)
+        mates = (
+            m for m in shuffled(task.indices) if not substitutes.packed or sizes[m] <= sizes[index]
+        )
+        larger = _larger(sizes, known, task, substitutes.budget)
         # In a mix, a batch-mate may be of another group.
-        yield from chain(larger, mates) if spares.groups else chain(mates, larger)
+        yield from chain(larger, mates) if substitutes.groups else chain(mates, larger)
         return
-    if spares.are_known:
+    if substitutes.are_known:
         own = set(task.indices)
         for _ in range(min(job.max_errors, len(peers) * _CLOSEST) + _CLOSEST):
             if (other := int(peers[generator.randint(len(peers), dtype=np.int64)])) not in own:
                 yield other
-    elif spares.mixes_freely:
+    elif substitutes.mixes_freely:
         yield from (other for other in shuffled(task.nearby) if other not in task.indices)
     # A sampler of the user's own may give each batch a size of its own, so a batch-mate is safest.
     yield from shuffled(task.indices)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._sampler.layouts import Layout
-from ..messages import Step
+from ..messages import ReaderStep
 from ..readers.refills import keeping
 
 
@@ -15,7 +15,7 @@ class Block(NamedTuple):
 
     first: int  # the first sample's index
     samples: list[Any]
-    step: Step
+    step: ReaderStep
 
 
 class Dealing:

@@ -12,11 +12,11 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from ..._compat import huggingface
-from ..._sampler.arguments import epoch_of
+from ..._iterables import epoch_of
 from ..datasets import Stream, has_state
 from ..position import Snapshot
 from ..reachable import reachable
-from ..updates import DatasetParts, Original, SetEpoch
+from ..updates import DatasetParts, DatasetWatcher, SetEpoch
 
 
 class StreamHandle:
@@ -37,7 +37,7 @@ class StreamHandle:
         self.stream: Any = stream
         self._make_copy = make_copy
         self._copy: DatasetParts | None = None
-        self._watch: Original | None = None
+        self._watch: DatasetWatcher | None = None
         self._set_epoch: SetEpoch | None = None
         self._inner_states: huggingface.LoadedStates | None = None
         # The state that was loaded, and what the stream's state was one sample later.
@@ -55,7 +55,7 @@ class StreamHandle:
             self._inner_states.clear()
             self._inner_states = None
         if self._copy and self.stream is self.original:  # reading has changed its attributes
-            self._watch = Original(self.original, self._set_epoch)
+            self._watch = DatasetWatcher(self.original, self._set_epoch)
 
     def load(self, snapshot: Snapshot) -> None:
         stream = self.stream
@@ -100,7 +100,12 @@ class StreamHandle:
         return True
 
     def samples(self) -> Iterator[Any]:
-        """A new pass over the stream."""
+        """A new pass over the stream.
+
+        Some streams apply a loaded state again at every `iter()`, which would cut later epochs
+        short. That shows after one sample: the stream is then just where it was one sample after
+        the load.
+        """
         loaded, expected = self._loaded, self._after_load
         if loaded is None:
             self._forget_copy()

@@ -10,17 +10,17 @@ from typing import Any
 from ..._compat import huggingface
 from ..._randomness import GlobalStates, PrivateGlobals
 from ..datasets import has_state
-from ..messages import Action, Assignment, Opened, Outcome, Resume, Runs, Step, Task
+from ..messages import Action, Assignment, Opened, Outcome, ReaderStep, Resume, Task, WorkerType
 from ..position import Origin, ReaderPosition, Snapshot
 from ..readers.base import Reader
 from .cursor import Cursor
 from .dealing import Block, Dealing
 from .handle import StreamHandle, pickled_state
-from .replay import Arrival, Replay
+from .replay import Replay, Replayed
 from .sharding import BY_THE_LOADER, check_sharding, share_of
 
-# Snapshots come at doubling distances between these bounds, in batches. A large state is rarer
-# still, so that copying it costs next to nothing.
+# Snapshots come at doubling distances between these bounds, in batches. A large state is saved
+# more rarely, so that copying it costs next to nothing: one of 16 KB, about every 1,000 batches.
 _LEAST_GAP, _MOST_GAP = 8, 1024
 _STATE_BYTES_PER_BATCH = 16
 # A replay reports back this often, so that it can be followed and abandoned.
@@ -33,7 +33,7 @@ class StreamReader(Reader):
     _handle: StreamHandle | None = None
     _cursor: Cursor | None = None
     _dealing: Dealing | None = None
-    _replay: Generator[int, None, Arrival] | None = None
+    _replay: Generator[int, None, Replayed] | None = None
     _private: PrivateGlobals | None = None
     _seeded_with: Origin | None = None  # the states are those just after that seed
 
@@ -93,7 +93,7 @@ class StreamReader(Reader):
     def _read_block(self, cursor: Cursor) -> Block:
         first = cursor.batches * cursor.size
         if cursor.ended:
-            return Block(first, [], Step(cursor.checksum, True))
+            return Block(first, [], ReaderStep(cursor.checksum, True))
         self._seed_batch(cursor.batches)
         samples, step = self._read_batch(cursor)
         check_sharding(self._job, self._info.asked)
@@ -157,12 +157,12 @@ class StreamReader(Reader):
             self._private = None  # it has drawn nothing
         return opened
 
-    def _new_replay(self, resume: Resume) -> Generator[int, None, Arrival]:
+    def _new_replay(self, resume: Resume) -> Generator[int, None, Replayed]:
         states: list[GlobalStates] = []
-        if self._context.runs is not Runs.IN_THREAD and not self._seeding.per_batch:
+        if self._context.worker_type is not WorkerType.IN_THREAD and not self._seeding.per_batch:
             states = [GlobalStates.read(), self._saved.origin.generators]
             # The user's generators stay as they are. The stream goes on with those of its replay.
-            if self._context.runs is Runs.INLINE:
+            if self._context.worker_type is WorkerType.INLINE:
                 self._private = PrivateGlobals(states[0])
 
         def rewind() -> None:
@@ -172,28 +172,36 @@ class StreamReader(Reader):
         replay = Replay(self._new_cursor(), self._seed_batch, rewind)
         return replay.run(resume, self._context.worker)
 
-    def _read_batch(self, cursor: Cursor) -> tuple[list[Any], Step]:
+    def _read_batch(self, cursor: Cursor) -> tuple[list[Any], ReaderStep]:
         read = functools.partial(self._read, cursor)
         if self._private:
             return self._private.run(read)
-        if cursor.batches or self._seeding.per_batch or self._context.runs is not Runs.INLINE:
+        if (
+            cursor.batches
+            or self._seeding.per_batch
+            or self._context.worker_type is not WorkerType.INLINE
+        ):
             return self._seeding.reading_stream(read)
         # These are the user's generators. A replay needs those that the stream starts from.
         before = GlobalStates.read()
         samples, step = read()
         return samples, step._replace(origin=Origin(None, before.drawn_from()))
 
-    def _read(self, cursor: Cursor) -> tuple[list[Any], Step]:
+    def _read(self, cursor: Cursor) -> tuple[list[Any], ReaderStep]:
         if self._keeps_state and not self._last:
             return self._read_first(cursor)
         samples = cursor.refills.read(cursor.read, cursor.size)
         cursor.count_batch(samples)
         if self._keeps_state and not cursor.ended and self._is_due(cursor.batches):
             return samples, self._step(cursor, self._snapshot(cursor))
-        return samples, Step(cursor.checksum, cursor.ended)
+        return samples, ReaderStep(cursor.checksum, cursor.ended)
 
-    def _read_first(self, cursor: Cursor) -> tuple[list[Any], Step]:
-        """With a snapshot after one sample: there may be no state before, and no batch after."""
+    def _read_first(self, cursor: Cursor) -> tuple[list[Any], ReaderStep]:
+        """Reads the first batch, with a snapshot after its first sample.
+
+        Many streams have no state before they are iterated. And a snapshot after the whole batch
+        would leave no sample by which to check a replay from it.
+        """
         early: list[Snapshot | str] = []
         seeded, has_drawn = GlobalStates.read(), False
 
@@ -218,11 +226,11 @@ class StreamReader(Reader):
                 early.append(self._snapshot(cursor))
         return samples, self._step(cursor, *early)
 
-    def _step(self, cursor: Cursor, *snapshots: Snapshot | str) -> Step:
+    def _step(self, cursor: Cursor, *snapshots: Snapshot | str) -> ReaderStep:
         taken = tuple(each for each in snapshots if isinstance(each, Snapshot))
         self._last = (*self._last, *taken)[-2:]
         failure = next((each for each in snapshots if isinstance(each, str)), None)
-        return Step(cursor.checksum, cursor.ended, taken, failure)
+        return ReaderStep(cursor.checksum, cursor.ended, taken, failure)
 
     def _is_due(self, batches: int) -> bool:
         if len(self._last) < 2:

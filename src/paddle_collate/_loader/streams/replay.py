@@ -31,7 +31,9 @@ _BY_STATE = (
 )
 
 
-class Arrival(NamedTuple):
+class Replayed(NamedTuple):
+    """A cursor at the saved position, and a warning if that could not be verified."""
+
     cursor: Cursor
     warning: str | None = None
 
@@ -55,7 +57,7 @@ class Replay:
         self._seed_batch = seed_batch
         self._rewind = rewind
 
-    def run(self, resume: Resume, worker: int) -> Generator[int, None, Arrival]:
+    def run(self, resume: Resume, worker: int) -> Generator[int, None, Replayed]:
         handle, verify = self._handle, resume.verify
         saved = resume.readers[worker] if resume.readers else ReaderPosition()
         carried = resume.carried[worker] if resume.carried else None
@@ -66,27 +68,27 @@ class Replay:
             self._rewind()
             unread = Cursor(handle, self._size, self._legacy)
             unread.ended = saved.ended
-            return Arrival(unread)
+            return Replayed(unread)
         snapshots = () if saved.snapshots and handle.has_shuffle_buffer() else saved.snapshots
         snapshot = snapshots[0 if verify else -1] if snapshots else None
         # A snapshot inside the last batch leaves little to compare, so it is the second choice.
         if snapshot and (snapshot.batches < saved.batches or not verify):
             if cursor := (yield from self._attempt(saved, snapshot, verify)):
-                return Arrival(cursor)
+                return Replayed(cursor)
             if not (handle.switch_to_copy() or self._legacy):
                 raise RuntimeError(_DIFFERENT + _NO_COPY)
             snapshot = None
         if carried:
             handle.run_out(carried)
         if cursor := (yield from self._attempt(saved, None, verify)):
-            return Arrival(cursor)
+            return Replayed(cursor)
         if snapshot and not self._legacy:
             if cursor := (yield from self._attempt(saved, snapshot, verify)):
-                return Arrival(cursor, _BY_STATE if snapshot.unread_checksum is None else None)
+                return Replayed(cursor, _BY_STATE if snapshot.unread_checksum is None else None)
         elif snapshots and self._legacy and (yield from self._is_consistent(snapshots)):
             cursor = yield from self._attempt(saved, snapshots[-1], verify=False)
             assert cursor
-            return Arrival(cursor, _BY_STATE)
+            return Replayed(cursor, _BY_STATE)
         raise RuntimeError(_DIFFERENT)
 
     def _attempt(

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..._compat import huggingface
-from ..._sampler.arguments import epoch_of
+from ..._iterables import epoch_of
 from ..datasets import Stream, offers_shards
 from ..messages import Job, WorkerContext
 from ..options import Sharded
@@ -20,6 +20,8 @@ _SAY_WHICH = (
 
 
 class Readers(NamedTuple):
+    """How many workers read a stream, and why."""
+
     sharding: Sharding
     number: int = 1
 

@@ -10,14 +10,14 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import count
 
-from ..._randomness import numpy_state, sparing_globals
+from ..._randomness import numpy_state, preserving_globals
 from ..._rng import derive
 from ..checkpoint import Settings
 from ..datasets import has_state, offers_shards
-from ..messages import Action, Assignment, Opened, Outcome, Resume, Step, Task
+from ..messages import Action, Assignment, Opened, Outcome, ReaderStep, Resume, Task
 from ..notes import warn
 from ..options import Sharded, Workers
-from ..position import Position, ReaderPosition, Sharding, Start
+from ..position import EpochStart, Position, ReaderPosition, Sharding
 from ..source import NextEpoch, Plan, Restored, with_key
 from .handle import StreamHandle, same_state
 from .sharding import Readers, one_reader_warning, readers_of
@@ -27,7 +27,11 @@ _FIRST_NOTICE_SECONDS = 10.0
 
 
 class StreamSource:
-    """Serves one epoch."""
+    """The `Source` of a stream, for one epoch.
+
+    Each reader has its own position, and their batches take turns in a fixed order. So the epoch
+    does not depend on which worker is faster.
+    """
 
     _turns: _Turns
     _warning: str | None  # for the first batch, so that an error in it comes first
@@ -40,7 +44,7 @@ class StreamSource:
         self._sharded = sharded
         self._workers = workers
         self._is_dealt = bool(settings["split"])
-        # One that offers shards begins each epoch anew, so only its place within one is kept.
+        # Whether the stream may begin an epoch where its last one ended. One with shards cannot.
         self._may_carry = has_state(handle.stream) and not offers_shards(handle.stream)
 
     def settings(self) -> Settings:
@@ -77,11 +81,11 @@ class StreamSource:
                 "cannot resume exactly: the state was saved after an abandoned epoch, and before "
                 "each worker's first batch of the next, when the stream's own position is unknown."
             )
-        # At once where possible, so that what the user sets before the next epoch stays set.
+        # Load now where possible, or a later load would undo what the user sets in between.
         self._restore_unread(position.start.unread_state)
         last = carried[0] if self._workers.share_dataset and carried and not begun else None
         if last:
-            sparing_globals(lambda: self._handle.run_out(last))
+            preserving_globals(lambda: self._handle.run_out(last))
         return Restored(position, verify, has_run_out=bool(last), sharded=self._sharded)
 
     def begin(self, next_epoch: NextEpoch, restored: Restored | None) -> Plan:
@@ -130,7 +134,7 @@ class StreamSource:
     def has_more(self, position: Position) -> bool:
         return not all(reader.ended for reader in position.readers)
 
-    def _moved(self, reader: ReaderPosition, step: Step) -> ReaderPosition:
+    def _moved(self, reader: ReaderPosition, step: ReaderStep) -> ReaderPosition:
         if step.halfway:
             return reader._replace(halfway=True)
         snapshots = (
@@ -162,7 +166,7 @@ class StreamSource:
             return readers
         return Readers(position.start.sharding or Sharding.LOADER_SHARDED, saved)
 
-    def _at_start(self, start: Start) -> Position:
+    def _at_start(self, start: EpochStart) -> Position:
         sharding, number = self._readers()
         return Position(start._replace(sharding=sharding), readers=(ReaderPosition(),) * number)
 
@@ -175,7 +179,7 @@ class StreamSource:
                 start.carried if carries and len(start.carried) == len(position.readers) else ()
             )
             resume = Resume(position.readers, carried, restored.verify)
-        # For `reseed=False`, and without moving the user's generator.
+        # Under `reseed=False`, workers are seeded from `np.random`, which must not be moved.
         if start.seed is not None and not self._is_dealt:
             worker_seed = derive(numpy_state(), start.epoch)
         unspecified = start.sharding is Sharding.UNSPECIFIED
@@ -186,7 +190,7 @@ class StreamSource:
             count=min(len(position.readers), workers.count),
             # After a `break`, a stream that keeps its position has lost what was read ahead.
             runs_ahead=False,
-            # One that the user holds stays as it is until a batch is asked for.
+            # `iter()` alone must not move a stream that the user holds too.
             starts_early=not workers.share_dataset,
         )
         assignment = Assignment(
@@ -195,7 +199,7 @@ class StreamSource:
         return Plan(position, self._turns, assignment, workers)
 
     def _restore_unread(self, state: object) -> None:
-        # An equal state may only say where a look at the stream ended, and not where to begin.
+        # Loading an equal state is not harmless: it may only record where the user's peek ended.
         stream = self._handle.stream
         if self._may_carry and state is not None and not same_state(state, self._unread_state()):
             assert has_state(stream)

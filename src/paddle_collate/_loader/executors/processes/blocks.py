@@ -85,6 +85,8 @@ class _Mapping:
 
 
 class SharedBlock(Block):
+    """One process's view of a block. Worker and loader know it by the same `number`."""
+
     def __init__(self, descriptor: int, size: int, number: int) -> None:
         self._mapping = _Mapping(descriptor, size)
         super().__init__(np.asarray(self._mapping))

@@ -14,30 +14,32 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ...._containers import maker_of
+from ...._containers import fast_constructor
 from ...._devices import Place, destination
 from ...._memory import Array
-from ...messages import Assignment, Job, Outcome, Runs, WorkerContext
+from ...messages import Assignment, Job, Outcome, WorkerContext, WorkerType
 from ...options import Workers
-from ...updates import Original
-from ..base import GRACE_SECONDS, Ticket, patience, timed_out
+from ...updates import DatasetWatcher
+from ..base import GRACE_SECONDS, Ticket, timed_out, wait_slices
 from ..threads import between_batches
 from .blocks import SharedBlock
 from .failures import Failure
 from .worker import Worker
 
 _IDLE_EXIT_SECONDS = 5.0
-_new_outcome = maker_of(Outcome)
+_new_outcome = fast_constructor(Outcome)
 
 
 class Processes:
+    """Starts its workers in `begin`. Unless they are persistent, `end` stops them."""
+
     def __init__(self, job: Job, options: Workers, place: Place) -> None:
         self._job = job
         self._options = options
         self._place = place
         self._owner = os.getpid()
         self._workers: list[Worker] = []
-        self._original: Original | None = None  # of the datasets of persistent workers
+        self._original: DatasetWatcher | None = None  # of the datasets of persistent workers
         # Fresh shared pages cost far more than filling them, so forked workers inherit the last.
         self._spare: list[list[SharedBlock]] = []
         weakref.finalize(self, _shut_down, self._workers, self._owner)
@@ -45,7 +47,7 @@ class Processes:
     def begin(self, assignment: Assignment) -> None:
         # What is left of an abandoned epoch.
         while busy := [worker for worker in self._workers if worker.tickets]:
-            for seconds in patience(self._options.timeout, busy[0].tickets[0]):
+            for seconds in wait_slices(self._options.timeout, busy[0].tickets[0]):
                 if self.completed(seconds):
                     break
         count = self._options.count
@@ -58,10 +60,10 @@ class Processes:
         if self._workers and self._original:
             assignment = assignment._replace(updates=self._original.updates(assignment.set_epoch))
         elif persistent:
-            self._original = Original(self._job.dataset, assignment.set_epoch)
+            self._original = DatasetWatcher(self._job.dataset, assignment.set_epoch)
         for number in range(count):
             if number == len(self._workers):
-                context = WorkerContext(Runs.IN_PROCESS, number, count, persistent)
+                context = WorkerContext(WorkerType.IN_PROCESS, number, count, persistent)
                 spare = self._spare.pop(0) if self._spare else []
                 self._workers.append(Worker(self._job, context, self._options, spare))
             self._workers[number].assign(assignment)

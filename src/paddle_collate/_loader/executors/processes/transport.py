@@ -19,7 +19,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...._containers import maker_of
+from ...._containers import fast_constructor
 from ...._memory import LARGE, Array, Block, Pool
 from ...._pickling import dumps
 from ...messages import Assignment, Task
@@ -57,7 +57,7 @@ class Parcel(NamedTuple):
     forgotten: list[int]
 
 
-_new_task, _new_parcel = maker_of(Task), maker_of(Parcel)
+_new_task, _new_parcel = fast_constructor(Task), fast_constructor(Parcel)
 
 
 class Returns(NamedTuple):
@@ -68,6 +68,8 @@ class Returns(NamedTuple):
 
 
 class Request(NamedTuple):
+    """A message to a worker: its next work, and the blocks that the loop is done with."""
+
     work: Assignment | Task
     returns: Returns | None
 
@@ -83,6 +85,8 @@ class Request(NamedTuple):
 
 
 class _SharedPool(Pool):
+    """A worker's blocks. The next parcel tells the loader of those created or forgotten."""
+
     def __init__(self, channel: socket.socket, inherited: list[SharedBlock]) -> None:
         super().__init__(math.inf)
         self.by_number = {block.number: block for block in inherited}

@@ -79,6 +79,8 @@ class _PipeWriter(threading.Thread):
 
 
 class Worker:
+    """`tickets` are those that it has not answered yet. It answers them in order."""
+
     def __init__(
         self, job: Job, context: WorkerContext, options: Workers, spare: list[SharedBlock]
     ) -> None:

@@ -30,8 +30,12 @@ class _Waiting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
-    """The shapes that the field at `path` is declared with, and the axes that `Unsqueeze` adds."""
+class ShapeCheck:
+    """The shapes that the field at `path` is declared with, and the axes that `Unsqueeze` adds.
+
+    The first field of a batch that has a named axis sets its size, and later fields must agree. A
+    check that needs a name from a later field waits for `settle`.
+    """
 
     patterns: tuple[Pattern, ...] = ()
     new_axes: tuple[int, ...] = ()
@@ -52,8 +56,8 @@ class Outline:
         self, batch: Any, samples: Sequence[Any], named: NamedSizes, joining: Joining | None
     ) -> Any:
         shape: list[Any] = list(batch.shape)
-        if joining and all(_is_hollow(sample, joining) for sample in samples):
-            shape = self._of_hollow(shape, named, joining)
+        if joining and all(_is_shapeless(sample, joining) for sample in samples):
+            shape = self._of_shapeless(shape, named, joining)
             if (sizes := [size or 0 for size in shape]) != list(batch.shape):
                 filled = np.full(sizes, joining.fill, values_of(batch).dtype)
                 batch = (
@@ -70,7 +74,7 @@ class Outline:
                 named.setdefault(UNSETTLED, []).append(_Waiting(pattern, shape, self.path))
         return batch.reshape([size or 0 for size in shape]) if self.new_axes else batch
 
-    def _of_hollow(self, own: list[Any], named: NamedSizes, joining: Joining) -> list[Any]:
+    def _of_shapeless(self, own: list[Any], named: NamedSizes, joining: Joining) -> list[Any]:
         """The declared sizes, but for the batch axis and the empty ones. None if not known yet."""
         least = len(own) + len(self.new_axes)
         rank = max(
@@ -230,7 +234,7 @@ def settle(named: NamedSizes) -> NamedSizes | None:
     return None
 
 
-def _is_hollow(sample: Any, joining: Joining) -> bool:
+def _is_shapeless(sample: Any, joining: Joining) -> bool:
     """Whether it holds nothing, and so does not show its other axes: `[]`, or rows that are."""
     shape = bounding_shape(sample)
     if shape == (0,) or kind_of(sample) is not Kind.SEQUENCE:

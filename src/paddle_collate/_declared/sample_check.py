@@ -17,7 +17,7 @@ from .._kinds import NUMERIC, Kind, kind_of_class
 from .annotations import ANY, Annotation, Form
 from .classes import fields_of, other_fields
 from .entries import ArrayOption, CollectionOption, Entry
-from .fields import Field, Kept, Stacked
+from .fields import Field, Listed, Stacked
 from .joined import Concatenated
 from .padded import Padded
 from .records import Each, Record, Undeclared
@@ -27,7 +27,9 @@ from .targets import ArrayType, Target
 _NEARLY = 0.8  # difflib's ratio
 
 
-class Fit:
+class SampleCheck:
+    """Walks a declaration beside the samples' annotation. It looks at no value."""
+
     def __init__(self, types: TypeRules) -> None:
         self._types = tuple(types)
 
@@ -45,7 +47,7 @@ class Fit:
                 parts = [option.entry()] if fields is None else [*fields.values()]
                 for part in parts + ([others] if others else []):
                     self.check(field.field, part)
-            elif isinstance(field, Kept) and not stacked:
+            elif isinstance(field, Listed) and not stacked:
                 if not _may_hold(field.entry, option):
                     raise _misfit(option, f"a list of {field.entry.name}")
             elif isinstance(field, (Stacked, Padded, Concatenated)):

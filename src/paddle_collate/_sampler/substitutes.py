@@ -8,7 +8,9 @@ from .groups import Groups
 from .plans import Floats
 
 
-class Spares(NamedTuple):
+class SubstitutePool(NamedTuple):
+    """Only indices that the sampler could give may stand in, since others may be held out."""
+
     length: int | None = None  # the sampler gives every index below this, on some rank
     sizes: Floats | None = None  # if it batches by them
     budget: float = float("inf")

@@ -1,6 +1,6 @@
-"""Each kernel's short ways agree with its general way, in values and in what they refuse.
+"""Each kernel's fast paths agree with its general path, in values and in what they refuse.
 
-The short ways go by exact classes, so subclasses of the same samples take the general way.
+The fast paths go by exact classes, so subclasses of the same samples take the general path.
 """
 
 from typing import Annotated, Any
@@ -87,7 +87,9 @@ RULES = st.sampled_from([None, "int16", "float32", "float64"]).flatmap(
 @settings(max_examples=1500)
 @given(BATCHES, st.none() | RULES)
 @example([[2**63], [0.5]], Stack())
-def test_short_ways_agree_with_the_general_way(samples, rule):
+@example([[0, 2**63, 1, 2]], Pad(to=2, truncate="left"))
+@example([[1, 2, 0.5]], Pad(axis=-1, to=2, truncate=True))
+def test_fast_paths_agree_with_the_general_path(samples, rule):
     collate = Collator(Annotated[Any, rule])
     assert outcome(collate, samples) == outcome(collate, list(map(disguised, samples)))
 
