@@ -43,6 +43,8 @@ def compete(contest, epoch, rounds, time_alone=False):
     for key in keys if time_alone else ():
         final["alone", key[0]] = functools.partial(epoch, list(loaders[key]))
     again = race(final, rounds, 0)
+    for loader in loaders.values():
+        _end_workers(loader)
     return Outcome(
         Comparison(times["ours", AS_IT_COMES], times["peer", PADDLE]),
         Comparison(again["ours", we], again["peer", they], we, they),
@@ -50,11 +52,18 @@ def compete(contest, epoch, rounds, time_alone=False):
     )
 
 
+def _end_workers(loader):
+    """Paddle's persistent workers outlive their loader, and would slow every later case."""
+    if iterator := getattr(loader, "_iterator", None):
+        iterator._try_shutdown_all()
+    gc.collect()
+
+
 def _finalists(makers, untuned, epoch):
     times = {}
     for name, make in makers.items() if len(makers) > _FINALISTS + 1 else ():
         if name != untuned:
-            times |= race({name: functools.partial(epoch, make())}, 1, 0)
-            gc.collect()  # which ends its persistent workers
+            times |= race({name: functools.partial(epoch, loader := make())}, 1, 0)
+            _end_workers(loader)
     fastest = sorted(times, key=times.get)[:_FINALISTS] if times else makers
     return {name: makers[name]() for name in dict.fromkeys([untuned, *fastest])}
