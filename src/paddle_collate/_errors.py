@@ -12,6 +12,7 @@ from typing import Any
 
 MAX_DEPTH = 64
 SAME_KIND_ADVICE = "Give every sample the same kind of value, or declare the field as a list."
+RAGGED_ADVICE = "To batch different lengths, declare the field with Pad() in a Collator."
 
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 80
@@ -129,6 +130,8 @@ def blame_entries(error: CollateError, sample: int) -> None:
     error._problem = f"holds a list in which {error._sentence('entry')[:-1]}"
     error._usual = None
     error.sample = sample
+    if error._advice is RAGGED_ADVICE:
+        error._advice = "Give its entries one shape, or name all axes that differ in Pad(axis=...)."
 
 
 def blame_source(error: CollateError, key: object, sample: int) -> None:

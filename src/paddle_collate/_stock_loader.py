@@ -38,7 +38,12 @@ def for_caller(collate: Callable[[Any], Any], samples: Any) -> Any:
 def _for_stock_loader(collate: Callable[[Any], Any], samples: Any) -> Any:
     try:
         batch = collate(samples)
-    except CollateError as error:
+    except StopIteration:  # which that loader takes for the epoch's end
+        raise
+    except Exception as error:
+        # Only our errors are sure to pickle. A worker reports the others in its own way.
+        if in_stock_worker() and not isinstance(error, CollateError):
+            raise
         return _raising(error)
     leaves, put_back = flatten_as_stock(batch)
     if not leaves:
@@ -59,7 +64,7 @@ def _is_dense_tensor(value: Any) -> bool:
     return kind_of(value) is Kind.TENSOR and not is_sparse(value)
 
 
-def _raising(error: CollateError) -> list[object]:
+def _raising(error: Exception) -> list[object]:
     """A batch that raises at the user's `for` line."""
     return [np.zeros(1), _ErrorCarrier(error)]
 
@@ -67,14 +72,14 @@ def _raising(error: CollateError) -> list[object]:
 class _ErrorCarrier(str):
     """Raises at the user's `for` line, where the stock loader calls `startswith` on each string."""
 
-    error: CollateError
+    error: Exception
 
-    def __new__(cls, error: CollateError) -> Self:
+    def __new__(cls, error: Exception) -> Self:
         carrier = super().__new__(cls)
         carrier.error = error
         return carrier
 
-    def __reduce__(self) -> tuple[type[_ErrorCarrier], tuple[CollateError]]:
+    def __reduce__(self) -> tuple[type[_ErrorCarrier], tuple[Exception]]:
         return _ErrorCarrier, (self.error,)
 
     def startswith(self, *arguments: object) -> bool:

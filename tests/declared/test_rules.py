@@ -12,6 +12,7 @@ from paddle import Tensor
 from typing_extensions import NotRequired, TypedDict, TypeVar
 
 from paddle_collate import (
+    CollateError,
     Collator,
     Computed,
     Concat,
@@ -347,6 +348,27 @@ def test_in_the_stock_loader(adapter, workers, field, expected, tmp_path):
 def test_a_function_around_a_collator_gets_tensors_that_leave_the_stock_workers(tmp_path):
     command = [*script(tmp_path, IN_THE_STOCK_LOADER), "wrapper", 2, "b"]
     assert run(command).stdout == f"{[[i] for i in range(8)]}\n"
+
+
+def test_for_paddle_carries_any_error_out_of_the_stock_loaders_thread(tmp_path):
+    source = """
+        import paddle
+        from paddle_collate import for_paddle
+
+        data = paddle.io.TensorDataset([paddle.ones([1])])
+        try:
+            list(paddle.io.DataLoader(data, collate_fn=for_paddle(lambda samples: 1 / 0)))
+        except ZeroDivisionError:
+            print("raised")
+    """
+    assert run(script(tmp_path, source)).stdout == "raised\n"
+
+
+def test_errors_name_the_option_to_change():
+    with pytest.raises(CollateError, match=r"entry 1 has shape.*Pad\(axis=\.\.\.\)"):
+        Collator(rules={"x": Pad()})([{"x": [np.ones((3, 8)), np.ones((3, 9))]}])
+    with pytest.raises(CollateError, match="first=-100 does not fit"):
+        Collator(rules={"x": Concat(first=-100)})([{"x": np.ones(2, np.uint8)}])
 
 
 def test_for_paddle_changes_nothing_elsewhere():

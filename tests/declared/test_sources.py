@@ -183,3 +183,10 @@ def test_extra_items_of_a_sample_are_fields():
     assert collator([{"id": "a", "score": 0.5}])["score"].tolist() == [0.5]
     refusal(Collator, batch_of(score=Tensor), sample=TypedDict("texts", {}, extra_items=str))
     refusal(Collator, batch_of(score=Any), sample=TypedDict("closed", {"id": str}, closed=True))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_a_part_that_every_sample_lacks_is_filled_in_the_dtype_of_the_others(dtype):
+    collator = Collator(rules={"x": [From("a", "b"), Fill(0)]})
+    batch = collator([{"a": dtype(1), "b": None}, {"a": dtype(2), "b": None}])["x"]
+    assert batch.dtype == dtype and batch.tolist() == [[1, 0], [2, 0]]

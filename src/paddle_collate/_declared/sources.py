@@ -81,13 +81,16 @@ class FilledSlot(Slot):
         present = next(
             (value for value in column if value is not None and value is not ABSENT), None
         )
-        fill = self._like(present)
+        fill = self.fill_like(present)
         return [fill if value is None or value is ABSENT else value for value in column]
 
     def read_all(self, samples: Sequence[Any]) -> Sequence[Any]:
         return self.read_column(samples)  # in which nothing is absent
 
-    def _like(self, present: Any) -> Any:
+    def fills_all(self, samples: Sequence[Any]) -> bool:
+        return all(value is None or value is ABSENT for value in super().read_column(samples))
+
+    def fill_like(self, present: Any) -> Any:
         """Python's numbers would widen the dtype of just those batches in which they stand in."""
         dtype = getattr(present, "dtype", None)
         if issubclass(dtype.__class__, np.dtype) and not hasattr(self.fill, "dtype"):
@@ -116,10 +119,22 @@ class StackingSlot(Slot):
         columns = [p.read_all(samples) if is_strict else p.read_column(samples) for p in self.parts]
         if samples.__class__ is not list and (whole := self._whole(columns)):
             return whole
-        rows = list(zip(*columns))
-        if set(map(kind_of_class, classes_of(chain(*columns)))) == {Kind.NUMBER}:
+        rows = list(zip(*self._with_like_fills(samples, columns)))
+        if set(map(kind_of_class, classes_of(chain(*rows)))) == {Kind.NUMBER}:
             return list(map(list, rows))
         return [self._sample(row, position) for position, row in enumerate(rows)]
+
+    def _with_like_fills(
+        self, samples: Sequence[Any], columns: list[Sequence[Any]]
+    ) -> list[Sequence[Any]]:
+        """A part that every sample lacks is filled in the dtype of the others."""
+        typed = next((column[0] for column in columns if hasattr(column[0], "dtype")), None)
+        return [
+            [part.fill_like(typed)] * len(column)
+            if typed is not None and isinstance(part, FilledSlot) and part.fills_all(samples)
+            else column
+            for part, column in zip(self.parts, columns)
+        ]
 
     def _whole(self, columns: list[Sequence[Any]]) -> Dense | None:
         """A table's columns, without a step for each sample."""

@@ -11,6 +11,7 @@ import numpy as np
 from .._containers import build_record, field_names, is_tuple, parts_of, rebuild
 from .._errors import (
     MAX_DEPTH,
+    RAGGED_ADVICE,
     CollateError,
     CollateKeyError,
     CollateRuntimeError,
@@ -25,7 +26,7 @@ from .._errors import (
 )
 from .._kernels.gathered import Gatherable, Gathered, all_of, by_column
 from .._kernels.numbers import DTYPES, PACKED, pack_column, pack_table
-from .._kernels.stack import RAGGED_ADVICE, stack, stack_arrays, stack_tensors
+from .._kernels.stack import stack, stack_arrays, stack_tensors
 from .._kinds import NUMERIC, Kind, classes_of, kind_of, kind_of_class
 
 TypeRules = Mapping[type, Callable[[list[Any]], Any]]

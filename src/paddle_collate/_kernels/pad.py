@@ -149,8 +149,9 @@ class Padder:
                 settle_dtype([value], dtype, True)
                 self._fills[dtype] = cast(value, dtype).reshape(())
             except CollateError:
+                what = "the pad value " if self.axes else "first="  # which pads no axis
                 raise CollateValueError(
-                    f"the pad value {brief(self.value)} does not fit the field's dtype {dtype}",
+                    f"{what}{brief(self.value)} does not fit the field's dtype {dtype}",
                     "Choose another value, or declare a dtype that holds it.",
                 ) from None
         return self._fills[dtype]

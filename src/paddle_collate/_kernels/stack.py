@@ -13,6 +13,7 @@ import numpy as np
 from .._compat.paddle import paddle, stacking_ops
 from .._devices import Tensor, cpu
 from .._errors import (
+    RAGGED_ADVICE,
     CollateError,
     CollateValueError,
     MixedKindsError,
@@ -36,7 +37,6 @@ from .numbers import DTYPES, PACKED, from_numbers, pack_column, pack_rows, packa
 from .operands import Casting, join
 from .threads import fill_rows
 
-RAGGED_ADVICE = "To batch different lengths, declare the field with Pad() in a Collator."
 ROWS = (list, tuple)
 
 _MAX_RANK = 31  # NumPy 1 stops at 32 axes
