@@ -73,9 +73,14 @@ def to_array(tensor: Tensor) -> Array:
     if is_sparse(tensor):
         raise sparse_error(None)
     if is_bfloat16(tensor):
-        tensor = tensor.detach().astype("float32")
-    small = math.prod(tensor.shape) < _COPY_IS_FASTER or not tensor.place.is_cpu_place()
-    array: Array = tensor.numpy() if small else np.from_dlpack(tensor.detach())
+        bits: Array = tensor.numpy()  # as uint16, which is the upper half of a float32
+        return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    shares = (
+        math.prod(tensor.shape) >= _COPY_IS_FASTER
+        and tensor.place.is_cpu_place()
+        and paddle().in_dynamic_mode()  # detach() crashes Paddle while it builds a static graph
+    )
+    array: Array = np.from_dlpack(tensor.detach()) if shares else tensor.numpy()
     return array
 
 

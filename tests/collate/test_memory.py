@@ -11,7 +11,7 @@ import pytest
 from numpy.typing import NDArray
 
 from paddle_collate import Collator, Concat, Pad, _memory, default_collate_fn
-from support import refusal
+from support import refusal, run, script
 
 
 def large(value, size=100_000):
@@ -137,3 +137,15 @@ def test_a_large_batch_of_tensors_keeps_gradients_and_refusals():
     assert default_collate_fn([plain, plain.astype("float64")]).dtype == paddle.float64
     with pytest.raises(ValueError, match="sample 2 has shape"):
         default_collate_fn([plain, plain, plain[1:]])
+
+
+def test_a_large_batch_of_tensors_in_a_static_graph(tmp_path):
+    source = """
+        import numpy as np, paddle
+        from paddle_collate import default_collate_fn
+
+        tensors = [paddle.ones([1 << 20])] * 2
+        paddle.enable_static()
+        print(np.array(default_collate_fn(tensors)).sum())
+    """
+    assert float(run(script(tmp_path, source)).stdout) == 2 << 20

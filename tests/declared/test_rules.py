@@ -1,5 +1,6 @@
 """Shared sizes, bounds, packing, derived fields, and paths into samples."""
 
+import dataclasses
 import pickle
 from typing import Annotated, Any, Generic, NamedTuple
 
@@ -373,3 +374,21 @@ def test_errors_name_the_option_to_change():
 
 def test_for_paddle_changes_nothing_elsewhere():
     assert list(DataLoader([1], collate_fn=pickle.loads(pickle.dumps(for_paddle(set))))) == [{1}]
+
+
+@pytest.mark.parametrize("size", [4, 5])
+def test_a_pad_value_that_does_not_fit_is_refused_in_a_full_batch_too(size):
+    with pytest.raises(CollateError, match="pad value -1"):
+        Collator(rules={"x": Concat(to=size, value=-1)})([{"x": np.ones(2, np.uint8)}] * 2)
+
+
+@pytest.mark.parametrize("odd", ["a", 2**70])
+def test_an_entry_is_blamed_by_its_place_before_the_cut(odd):
+    collator = Collator(rules={"x": Pad(at_most=2, truncate="left")})
+    with pytest.raises(CollateError, match="entry 2"):
+        collator([{"x": [1, 2, odd]}, {"x": np.array([1])}])
+
+
+def test_a_dataclass_with_fields_is_no_named_tuple():
+    batch = dataclasses.make_dataclass("Batch", [("x", Any)], namespace={"_fields": ("x",)})
+    assert Collator(batch)([{"x": 1}]).x.tolist() == [1]

@@ -81,7 +81,7 @@ class Concatenated(Field):
         if self.shift_by:
             batch = self._shifted(batch, lengths, self.shift_by.path, layouts)
         filling = self._filling(lengths) if self.rows else None
-        if padder and not filling and batch.shape[axis] != padder.sizes[0].least:
+        if padder and not filling:
             batch = self._padded(padder, batch, lengths)
         if self.first:
             batch = self._replace_firsts(self.first, batch, lengths)
@@ -121,7 +121,10 @@ class Concatenated(Field):
         return values if is_array else to_tensor(values)
 
     def _padded(self, padder: Padder, batch: Any, lengths: list[int]) -> Any:
-        if batch.shape[self.axis] > (size := padder.sizes[0].least):
+        size, total = padder.sizes[0].least, sum(lengths)
+        if total < batch.shape[self.axis]:  # `concat` has padded it
+            return batch
+        if total > size:
             sample, end = next(each for each in enumerate(accumulate(lengths)) if each[1] > size)
             raise CollateValueError(
                 f"ends at {end}, but the field is padded to {size}",

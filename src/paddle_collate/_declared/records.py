@@ -70,9 +70,8 @@ class Record(Field):
     @functools.cached_property
     def _from_values(self) -> Callable[[Iterable[Any]], Any] | None:
         """For a tuple or a NamedTuple. A subclass of one may have a constructor that must run."""
-        return (
-            fast_constructor(self.cls) if self.cls is tuple or "_fields" in vars(self.cls) else None
-        )
+        is_bare = self.cls is tuple or (is_tuple(self.cls) and "_fields" in vars(self.cls))
+        return fast_constructor(self.cls) if is_bare else None
 
     def collate_slots(self, samples: Sequence[Any], layouts: Layouts) -> dict[Any, Any]:
         """The collated fields by name, without those that may be absent and are."""

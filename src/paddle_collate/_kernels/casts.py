@@ -101,7 +101,7 @@ def cast(array: Array, dtype: DType) -> Array:
 
 
 def real_if_needed(array: Any, dtype: DType) -> Array:
-    """SubstitutePool NumPy's warning about imaginary parts, once they are known to be zero."""
+    """Avoids NumPy's warning about imaginary parts, once they are known to be zero."""
     real: Array = array.real if array.dtype.kind == "c" and dtype.kind != "c" else array
     return real
 

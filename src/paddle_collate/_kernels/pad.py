@@ -113,16 +113,18 @@ class Padder:
             return self._pad_rows(samples, dtype, floors)
         if dtype is None and only_lists and not any(samples):
             dtype = np.asarray(self.value).dtype  # nothing else says what the field holds
-        cut = list(map(self._cut_list, samples)) if self.truncate else samples
+        cut = list(map(self._blanked, samples)) if self.truncate else samples
         return self._pad_anything(cut, dtype, floors)
 
-    def _cut_list(self, sample: Any) -> Any:
-        """Before it becomes an array, so that what is cut off has no say in the dtype."""
+    def _blanked(self, sample: Any) -> Any:
+        """A list of numbers with False for what will be cut, so that it cannot widen the dtype."""
         most = self.sizes[0].most if self._pads_an_end else None
         if not most or kind_of(sample) is not Kind.SEQUENCE or len(sample) <= most:
             return sample
-        is_padded_axis = self.axes == (0,) or kind_of(sample[0]) is Kind.NUMBER
-        return list(sample)[self._kept(most)] if is_padded_axis else sample
+        kept, blanks = list(sample)[self._kept(most)], [False] * (len(sample) - most)
+        if not all(issubclass(cls, (int, float)) for cls in classes_of(kept)):
+            return sample
+        return blanks + kept if self.truncate is Side.LEFT else kept + blanks
 
     @property
     def takes_rows(self) -> bool:

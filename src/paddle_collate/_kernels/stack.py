@@ -107,10 +107,14 @@ def stack_tensors(tensors: Sequence[Any]) -> Tensor | None:
         first = tensors[0]
         if not (values := math.prod(first.shape) * len(tensors)):
             return None
-        if values < _LARGE_TENSOR_BATCH or not first.place.is_cpu_place():
-            batch = stack_op(tensors, 0)
-        else:
+        if (
+            values >= _LARGE_TENSOR_BATCH
+            and first.place.is_cpu_place()
+            and paddle().in_dynamic_mode()
+        ):
             batch = stack_op(tensors, 0, out=_reused_tensor(values * first.element_size()))
+        else:
+            batch = stack_op(tensors, 0)
     except (TypeError, ValueError, RuntimeError):
         return None
     # Paddle refuses dtypes and shapes that differ, unless they are complex or hold no values.

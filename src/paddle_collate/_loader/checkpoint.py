@@ -21,13 +21,13 @@ from .migrations import Saved, from_version_1, from_version_2, from_version_3
 from .position import (
     EpochStart,
     Order,
-    Origin,
     Position,
     PriorEpoch,
     ReaderPosition,
     SamplerState,
     Sharding,
     Snapshot,
+    StartingRng,
 )
 
 _MIGRATIONS = (from_version_1, from_version_2, from_version_3)
@@ -216,7 +216,7 @@ def _reader(saved: Saved) -> ReaderPosition:
         _integer(saved, "first_checksum"),
         _flag(saved, "ended"),
         tuple(map(_snapshot, saved["snapshots"])),
-        Origin(_integer(origin, "worker_seed"), _generators(origin["generators"])),
+        StartingRng(_integer(origin, "worker_seed"), _generators(origin["generators"])),
         halfway=_flag(saved, "halfway"),
     )
 

@@ -31,8 +31,8 @@ class Progress:
     acted: int = 0
     is_live: bool = False
     restored: Position | None = None  # where it began, if it is the first since a loaded state
-    # What beginning it has changed, to be undone if it turns out to be a peek.
-    set_before: int | None = None
+    # The requested epoch and the samplers' epochs before and after `begin`, to undo a peek.
+    requested_before: int | None = None
     samplers_before: Sequence[int | None] = ()
     samplers_after: Sequence[int | None] = ()
 
@@ -57,18 +57,18 @@ class Epochs:
         self._peek: Progress | None = None  # the last one
         self._restored: Restored | None = None
         self._restored_bad_samples = BadSamples()
-        self._abandoned: Position | None = None  # in a restored epoch, until that has been said
-        self._set: int | None = None  # by `set_epoch`, for the next iterator
-        self._seen = samplers.at_first()  # the samplers' epochs, as the loader left them
+        self._abandoned: Position | None = None  # in a restored epoch; `begin` warns of it
+        self._requested: int | None = None  # by `set_epoch`, for the next iterator
+        self._sampler_epochs = samplers.baseline()  # the samplers' epochs, as the loader left them
 
     @property
-    def latest(self) -> Progress:
+    def last_active(self) -> Progress:
         return max(self._all, key=Progress.last_seen)
 
     def current(self, samplers: SamplerEpochs) -> int:
         """The epoch that is under way, or else the next."""
-        latest = self.latest
-        return latest.position.start.epoch if latest.is_live else self._upcoming(samplers)
+        active = self.last_active
+        return active.position.start.epoch if active.is_live else self._upcoming(samplers)
 
     @property
     def indices(self) -> Sequence[Any] | None:
@@ -76,21 +76,21 @@ class Epochs:
 
     def set(self, epoch: int, samplers: SamplerEpochs) -> int:
         """Returns the epoch that comes next, which is never before a saved one."""
-        self._set = max(epoch, self._by_default()) if self._restored else epoch
-        if not self._continues(self._set):  # otherwise the replay sets them
-            samplers.set_epoch(self._set)
-        self._seen = samplers.read()
-        return self._set
+        self._requested = max(epoch, self._by_default()) if self._restored else epoch
+        if not self._continues(self._requested):  # otherwise the replay sets them
+            samplers.set_epoch(self._requested)
+        self._sampler_epochs = samplers.read()
+        return self._requested
 
     def save(self, samplers: SamplerEpochs) -> Checkpoint:
-        counted, newest = max(self._all, key=lambda each: each.acted), self._newest()
+        counted, last_begun = max(self._all, key=lambda each: each.acted), self._last_begun()
         # Between `iter()` and the first batch, save the new epoch and not the finished one.
-        if not counted.position.is_under_way and not newest.acted:
-            counted = newest
+        if not counted.position.is_under_way and not last_begun.acted:
+            counted = last_begun
         position, next_epoch = counted.position, None
         if not position.is_under_way:
             upcoming = self._upcoming(samplers)
-            if self._set is not None or upcoming != position.following().epoch:
+            if self._requested is not None or upcoming != position.following().epoch:
                 next_epoch = upcoming
         return Checkpoint(position, counted.bad_samples, next_epoch)
 
@@ -98,23 +98,25 @@ class Epochs:
         now = next(self._clock)
         self._add(Progress(saved.position, saved.bad_samples, began=now, acted=now))
         self._restored, self._restored_bad_samples = restored, saved.bad_samples
-        self._set, self._abandoned = saved.next_epoch, None
+        self._requested, self._abandoned = saved.next_epoch, None
         if saved.next_epoch is not None:
             samplers.set_epoch(saved.next_epoch)
-        self._seen = samplers.read()
+        self._sampler_epochs = samplers.read()
 
     def begin(self, source: Source, samplers: SamplerEpochs) -> tuple[Plan, Progress]:
         number, restored, before = self._upcoming(samplers), self._restored, samplers.read()
         if restored and self._continues(number):
             plan = source.resume(restored)
         else:
-            newest, peek = self._newest(), self._peek
-            previous = restored.position if restored else newest.position
+            last_begun, peek = self._last_begun(), self._peek
+            previous = restored.position if restored else last_begun.position
             self._warn_of_abandoning(previous if restored else self._abandoned, source)
-            latest = peek.position if peek and peek.began > newest.began else previous
-            plan = source.begin(NextEpoch(number, self._set == number, previous, latest), restored)
-            self._restored, self._restored_bad_samples = plan.again, BadSamples()
-        self._seen, self._abandoned = samplers.read(), None
+            latest = peek.position if peek and peek.began > last_begun.began else previous
+            plan = source.begin(
+                NextEpoch(number, self._requested == number, previous, latest), restored
+            )
+            self._restored, self._restored_bad_samples = plan.restart, BadSamples()
+        self._sampler_epochs, self._abandoned = samplers.read(), None
         bad_samples = self._restored_bad_samples
         progress = Progress(
             plan.position,
@@ -122,11 +124,11 @@ class Epochs:
             began=next(self._clock),
             is_live=True,
             restored=self._restored and self._restored.position,
-            set_before=self._set,
+            requested_before=self._requested,
             samplers_before=before,
-            samplers_after=self._seen,
+            samplers_after=self._sampler_epochs,
         )
-        self._set = None
+        self._requested = None
         self._add(progress)
         return plan, progress
 
@@ -141,7 +143,7 @@ class Epochs:
         progress.is_live = False
         if progress.position.finished:
             return
-        saved, newest = progress.restored, self._newest()
+        saved, last_begun = progress.restored, self._last_begun()
         # Another iterator is under way only if it is live, and no later epoch has run since.
         others = (each for each in self._all if each is not progress)
         is_peek = (
@@ -149,33 +151,35 @@ class Epochs:
             and max(others, key=Progress.last_seen, default=progress).is_live
         )
         if saved and saved.batches and progress.acted:
-            if newest is progress and not is_peek:
-                self._abandoned = progress.position  # the program may be about to end anyway
-            elif newest.is_live and not newest.restored:
+            if last_begun is progress and not is_peek:
+                self._abandoned = progress.position  # no warning yet: the program may just exit
+            elif last_begun.is_live and not last_begun.restored:
                 self._warn_of_abandoning(progress.position, source)
         if is_peek or (saved and not progress.acted):
             self._take_back(progress, samplers)
             self._peek = self._peek if saved else progress
 
     def _take_back(self, progress: Progress, samplers: SamplerEpochs) -> None:
-        if progress is self._newest():
-            self._set = progress.set_before if self._set is None else self._set
+        if progress is self._last_begun():
+            self._requested = (
+                progress.requested_before if self._requested is None else self._requested
+            )
             if samplers.read() == progress.samplers_after:
                 samplers.assign(progress.samplers_before)
-                self._seen = samplers.read()
+                self._sampler_epochs = samplers.read()
         self._all = [each for each in self._all if each is not progress]
 
     def _add(self, progress: Progress) -> None:
-        """Keeps what may count again, should the live iterators turn out to be peeks."""
+        """Keeps the live iterators, and the closed ones that last began and last handed out."""
         over = [each for each in self._all if not each.is_live]
         counted = {max(over, key=lambda e: e.acted), max(over, key=lambda e: e.began)}
         self._all = [each for each in self._all if each.is_live or each in counted] + [progress]
 
-    def _newest(self) -> Progress:
+    def _last_begun(self) -> Progress:
         return self._all[-1]
 
     def _by_default(self) -> int:
-        position = self._restored.position if self._restored else self._newest().position
+        position = self._restored.position if self._restored else self._last_begun().position
         is_resumed = self._restored and position.is_under_way
         return position.start.epoch if is_resumed else position.following().epoch
 
@@ -184,13 +188,13 @@ class Epochs:
         return bool(position and position.is_under_way and number == position.start.epoch)
 
     def _upcoming(self, samplers: SamplerEpochs) -> int:
-        number = self._by_default() if self._set is None else self._set
-        for now, seen in zip(samplers.read(), self._seen):
+        number = self._by_default() if self._requested is None else self._requested
+        for now, seen in zip(samplers.read(), self._sampler_epochs):
             if now is None or now == seen:
                 continue
             if not self._continues(number):
                 number = max(number, now)
-            elif seen is None or now > seen:  # a sampler may count from another number
+            elif seen is None or now > seen:  # it rose after the load, so skip the restored epoch
                 number = max(number + 1, now)
         return number
 

@@ -278,7 +278,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     @property
     def stats(self) -> Stats:
         """For the latest epoch: `batches`, `waited` and `elapsed` seconds, and `failed` indices."""
-        return self._epochs.latest.stats
+        return self._epochs.last_active.stats
 
     def __call__(self) -> Iterator[_BatchT_co]:
         """The same as `iter(loader)`."""
@@ -322,7 +322,7 @@ class DataLoader(_StockLoader, Generic[_BatchT_co]):  # type: ignore[misc]
     # These read the attributes anew each time, since Paddle lets users set them.
 
     def _source(self) -> Source:
-        options, seed = self._options, self._epochs.latest.position.start.seed
+        options, seed = self._options, self._epochs.last_active.position.start.seed
         workers = Workers(
             count=0 if options.splits_stream_inline else self.num_workers,
             depth=self.prefetch_factor,

@@ -12,7 +12,7 @@ from .._containers import fast_constructor
 from .._errors import brief
 from .._sampler.layouts import Split
 from .._sampler.substitutes import SubstitutePool
-from .position import Origin, ReaderPosition, Sharding, Snapshot
+from .position import ReaderPosition, Sharding, Snapshot, StartingRng
 from .updates import SetEpoch, Updates
 
 _INDICES_SHOWN = 1000
@@ -134,7 +134,7 @@ class ReaderStep(NamedTuple):
     ended: bool
     snapshots: tuple[Snapshot, ...] = ()
     failure: str | None = None
-    origin: Origin | None = None
+    origin: StartingRng | None = None
     halfway: bool = False  # see `ReaderPosition`
 
 
@@ -142,7 +142,7 @@ class Opened(NamedTuple):
     """A reader's answer to an `Action`."""
 
     replayed: int | None = None  # how many batches so far; None once it is ready
-    origin: Origin | None = None
+    origin: StartingRng | None = None
     warning: str | None = None
 
 

@@ -49,18 +49,18 @@ class Sharding(Enum):
 class Snapshot(NamedTuple):
     """A stream's own state, taken when `unread` samples of its batch were still to come."""
 
-    batches: int  # these two count that batch whole
+    batches: int  # this and `checksum` include all of that batch
     checksum: int
     pickled: bytes
     unread: int = 0
     unread_checksum: int | None = None
 
 
-class Origin(NamedTuple):
+class StartingRng(NamedTuple):
     """The global generators as a stream began, if they are not seeded for each batch."""
 
     worker_seed: int | None = None  # what a worker process was seeded from when it started
-    generators: GlobalStates = GlobalStates()  # those that this seed does not account for
+    generators: GlobalStates = GlobalStates()  # those that have moved on since that seeding
 
 
 class ReaderPosition(NamedTuple):
@@ -71,7 +71,7 @@ class ReaderPosition(NamedTuple):
     first_checksum: int | None = None  # after the first batch, to give up a wrong replay early
     ended: bool = False
     snapshots: tuple[Snapshot, ...] = ()  # the last two
-    origin: Origin = Origin()
+    origin: StartingRng = StartingRng()
     failure: str | None = None  # why the stream's state could not be had
     # Ranks may share the stream's last two blocks as two even steps. This says that the first of
     # those steps has been handed out, which `batches` does not count.
@@ -90,7 +90,8 @@ class EpochStart(NamedTuple):
     # snapshots of that epoch, one per reader, unless the readers were abandoned in it.
     carried: tuple[Snapshot | None, ...] = ()
     abandoned: bool = False
-    unread_state: Any = None  # of the loader's own copy of the stream, if no one reads that
+    # The state of the user's stream object while it is not read, as when workers read copies.
+    unread_state: Any = None
     # An epoch that began under format 1 or 2 ends with that format's checksums and seeds.
     legacy: bool = False
 

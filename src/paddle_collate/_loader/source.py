@@ -19,7 +19,8 @@ class Plan(NamedTuple):
     tasks: Iterator[Task]
     assignment: Assignment
     workers: Workers
-    again: Restored | None = None  # this same epoch, if it is the first since a loaded state
+    # For the first epoch after a loaded state: how to begin it again if it hands out nothing.
+    restart: Restored | None = None
 
 
 class Source(Protocol):
@@ -79,12 +80,19 @@ class Restored(NamedTuple):
     position: Position
     verify: bool = True
     order: RestoredOrder | None = None
-    has_run_out: bool = False  # whether a stream has been taken through its last epoch's end
+    has_finished_last_epoch: bool = (
+        False  # whether a stream has been taken through its last epoch's end
+    )
     sharded: Sharded = Sharded.UNSPECIFIED  # the argument, as far as the state tells it
 
 
-def with_key(start: EpochStart, workers: Workers) -> EpochStart:
-    """Without a seed the key comes from `np.random`, which advances no more than it must."""
+def with_epoch_key(start: EpochStart, workers: Workers) -> EpochStart:
+    """Gives the epoch the key from which its batches' seeds derive.
+
+    Without `seed=`, the key comes from `np.random`, so that `np.random.seed` repeats a run. If the
+    shuffle has drawn from that, its state serves. Otherwise a number is drawn, but only for
+    workers: without them no seed is needed, and a draw would change the user's numbers.
+    """
     if start.seed is not None:
         key = derive(start.seed, start.epoch)
     elif start.order.generators.numpy is not None:

@@ -10,7 +10,7 @@ from .._compat.paddle import data_ranks, paddle
 from .._sampler.arguments import check_sampler
 from .._sampler.layouts import Split
 from .._sampler.mixing import mix_of
-from .._sampler.ranked import RankedSampler, ranks_of, sharder_of, unknown_rank
+from .._sampler.ranked import RankedSampler, ranks_of, splitter_of, unknown_rank
 from .._sampler.split import SplitSampler
 from .notes import warn
 
@@ -114,7 +114,7 @@ def ranks_in_step(split: Split | None, batch_sampler: object) -> int:
         return data_ranks().replicas
     if (
         isinstance(batch_sampler, RankedSampler)
-        and not sharder_of(batch_sampler).layout.equal_steps
+        and not splitter_of(batch_sampler).layout.equal_steps
     ):
         return 1
     return int(getattr(batch_sampler, "nranks", data_ranks().replicas))

@@ -22,7 +22,7 @@ from .mixing import MixedOrder, mix_of
 from .packing import Packer, RowPacker
 from .permutation import key_of, permute
 from .plans import Floats, Ints, Plan, Planner, split_up, steps_of
-from .ranked import Schedule, Sharder
+from .ranked import RankSplitter, Schedule
 from .substitutes import SubstitutePool
 
 
@@ -36,7 +36,7 @@ class Batching(NamedTuple):
     seed: int
 
 
-class _ShardedPlan(NamedTuple):
+class _RankPlan(NamedTuple):
     """An epoch's batches, and which rank takes which at each step."""
 
     plan: Plan
@@ -54,7 +54,7 @@ class _UnderWay:
     steps: int
 
 
-class LengthSharder(Sharder):
+class LengthSplitter(RankSplitter):
     """`sizes` has a row for each sample of the dataset. `sampler` says which of them come."""
 
     def __init__(
@@ -70,7 +70,7 @@ class LengthSharder(Sharder):
         self._sizes, self._batching, self.sampler = sizes, batching, sampler
         self._mix, self._settings = mix_of(sampler), settings
         self._drawn: tuple[int, Ints] | None = None
-        self._planned: tuple[object, _ShardedPlan] | None = None
+        self._planned: tuple[object, _RankPlan] | None = None
         self._planner: Planner | None = None  # if all epochs have the same samples
         self._under_way: list[weakref.ref[_UnderWay]] = []
         if self._mix:
@@ -84,7 +84,7 @@ class LengthSharder(Sharder):
         return vars(self) | {"_under_way": []}
 
     def schedule(self, epoch: int, stints: Sequence[Stint], seed: int) -> Schedule:
-        deal = functools.partial(self._sharded_plan, epoch, stints)
+        deal = functools.partial(self._rank_plan, epoch, stints)
         if self._planner and list(stints) == [Stint(self.layout)]:
             batches = _batches_for(self._planner, self.layout)
         else:
@@ -171,23 +171,23 @@ class LengthSharder(Sharder):
         self._check_budget(indices)
         return indices
 
-    def _sharded_plan(self, epoch: int, stints: Sequence[Stint]) -> _ShardedPlan:
+    def _rank_plan(self, epoch: int, stints: Sequence[Stint]) -> _RankPlan:
         """The last stint, in the dataset's indices."""
         purpose = epoch, tuple(stints)
         if self._planned and self._planned[0] == purpose:
             return self._planned[1]
         samples = self._samples(epoch)
         for nth, (layout, done) in enumerate(ended(stints)):
-            if done > len((earlier := self._shard(samples, layout, epoch, nth)).steps):
+            if done > len((earlier := self._split(samples, layout, epoch, nth)).steps):
                 raise too_many_steps()
             samples = np.delete(samples, earlier.handed_out(done))
-        plan, steps = self._shard(samples, stints[-1].layout, epoch, len(stints) - 1)
+        plan, steps = self._split(samples, stints[-1].layout, epoch, len(stints) - 1)
         if self.sampler is not None or len(stints) > 1:
             plan = Plan(samples[plan.order], plan.counts)
-        self._planned = purpose, _ShardedPlan(plan, steps)
+        self._planned = purpose, _RankPlan(plan, steps)
         return self._planned[1]
 
-    def _shard(self, samples: Ints, layout: Layout, epoch: int, stint: int) -> _ShardedPlan:
+    def _split(self, samples: Ints, layout: Layout, epoch: int, stint: int) -> _RankPlan:
         """Its plan holds positions in `samples`."""
         planner, kept = self._planner if not stint and layout == self.layout else None, None
         if layout.drop_last:
@@ -197,7 +197,7 @@ class LengthSharder(Sharder):
                 self._sizes[samples if kept is None else samples[kept]], layout
             )
         if not (total := _batches_for(planner, layout)):
-            return _ShardedPlan(
+            return _RankPlan(
                 Plan(samples[:0], samples[:0]), samples[:0].reshape(0, layout.replicas)
             )
         seed = derive(self._batching.seed, epoch, "lengths", *[stint] * bool(stint))
@@ -209,7 +209,7 @@ class LengthSharder(Sharder):
             steps = shuffler.permutation(total)[:, None]
         else:
             plan, steps = steps_of(planner, plan, layout.replicas, shuffler)
-        return _ShardedPlan(plan if kept is None else Plan(kept[plan.order], plan.counts), steps)
+        return _RankPlan(plan if kept is None else Plan(kept[plan.order], plan.counts), steps)
 
     def _kept(self, count: int, layout: Layout, epoch: int) -> Ints:
         """The positions that fill whole steps. The others take turns, from epoch to epoch."""
@@ -271,7 +271,7 @@ class _LengthSchedule(Schedule):
     """The batches are planned only when they are needed, if their number is known without."""
 
     def __init__(
-        self, deal: Callable[[], _ShardedPlan], batches: int, stint: Stint, rank: int
+        self, deal: Callable[[], _RankPlan], batches: int, stint: Stint, rank: int
     ) -> None:
         self._deal, self._batches, self._rank = deal, batches, rank
         self._layout, self._first = stint

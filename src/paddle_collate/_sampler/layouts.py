@@ -81,7 +81,7 @@ class Split(NamedTuple):
 
 
 class Stint(NamedTuple):
-    """A part of an epoch that has one layout
+    """A part of an epoch that has one layout.
 
     It begins at the step `first`, and shares out the samples that are left by then. Resuming with
     another layout, such as another number of ranks, begins a new stint.

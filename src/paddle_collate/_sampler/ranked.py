@@ -35,11 +35,11 @@ class Schedule:
         raise NotImplementedError
 
 
-class Sharder:
+class RankSplitter:
     """Says which indices each rank gets at each step. It is the loader's interface to a sampler.
 
     A schedule depends only on the epoch, the stints and the seed. So ranks agree without talking.
-    The sampler, and not its sharder, knows which epoch is next.
+    The sampler, and not its splitter, knows which epoch is next.
     """
 
     layout: Layout
@@ -88,7 +88,7 @@ class Sharder:
 
 
 class RankedSampler(BatchSampler):
-    """The attributes that Paddle's loops read, over a `Sharder`."""
+    """The attributes that Paddle's loops read, over a `RankSplitter`."""
 
     epoch: int
     nranks: int
@@ -96,13 +96,13 @@ class RankedSampler(BatchSampler):
     drop_last: bool
     shuffle: bool
 
-    def __init__(self, sharder: Sharder, shuffle: bool, seed: int) -> None:
-        self.nranks, self.local_rank = sharder.layout.replicas, sharder.rank
-        self.drop_last, self.shuffle = sharder.layout.drop_last, bool(shuffle)
-        self._sharder, self._seed = sharder, seed
+    def __init__(self, splitter: RankSplitter, shuffle: bool, seed: int) -> None:
+        self.nranks, self.local_rank = splitter.layout.replicas, splitter.rank
+        self.drop_last, self.shuffle = splitter.layout.drop_last, bool(shuffle)
+        self._splitter, self._seed = splitter, seed
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _FIXED and getattr(self, name, value) != value and hasattr(self, "_sharder"):
+        if name in _FIXED and getattr(self, name, value) != value and hasattr(self, "_splitter"):
             raise AttributeError(f"a sampler's {name} is fixed when it is built. Build a new one.")
         super().__setattr__(name, value)
 
@@ -115,16 +115,16 @@ class RankedSampler(BatchSampler):
                 "own. Pass it is_dataset_splitted=True, and split the epoch with the num_replicas "
                 "and rank of the mesh's data axis."
             )
-        return self._sharder.layout.batch_size
+        return self._splitter.layout.batch_size
 
     def __len__(self) -> int:
         """This rank's number of steps in the epoch that is under way, or else in the next."""
-        return self._sharder.length(self.epoch)
+        return self._splitter.length(self.epoch)
 
     def __iter__(self) -> Iterator[list[int]]:
         """This rank's batches of the coming epoch. The next call gives the epoch after it."""
-        batches = self._sharder.whole(self.epoch, self._seed).batches(0)
-        under_way = self._sharder.hold(self.epoch)
+        batches = self._splitter.whole(self.epoch, self._seed).batches(0)
+        under_way = self._splitter.hold(self.epoch)
         advance(self)
         return batches if under_way is None else _holding(batches, under_way)
 
@@ -137,12 +137,12 @@ class RankedSampler(BatchSampler):
         self.epoch = operator.index(epoch)
 
 
-def sharder_of(sampler: RankedSampler) -> Sharder:
-    return sampler._sharder  # pyright: ignore[reportPrivateUsage]
+def splitter_of(sampler: RankedSampler) -> RankSplitter:
+    return sampler._splitter  # pyright: ignore[reportPrivateUsage]
 
 
 def advance(sampler: RankedSampler) -> None:
-    sharder_of(sampler).begin()
+    splitter_of(sampler).begin()
     sampler.epoch += 1
 
 

@@ -15,7 +15,7 @@ from .._errors import brief
 from .._iterables import epoch_of
 from .._kernels.operands import values_of
 from .arguments import at_least, check_sampler, integer
-from .by_length import Batching, LengthSharder
+from .by_length import Batching, LengthSplitter
 from .layouts import Layout
 from .plans import Floats
 from .ranked import RankedSampler, ranks_of, unknown_rank
@@ -98,10 +98,10 @@ class LengthBatchSampler(RankedSampler):
         layout = Layout(replicas, batch_size, bool(drop_last), bool(equal_steps))
         settings = {"lengths_checksum": checksum, "multiple_of": multiple_of}
         super().__init__(
-            LengthSharder(sizes, batching, sampler, layout, rank, settings), shuffle, seed
+            LengthSplitter(sizes, batching, sampler, layout, rank, settings), shuffle, seed
         )
         self._epoch, self._inner = 0, sampler if hasattr(sampler, "set_epoch") else None
-        self._sharder.length(self.epoch)  # so that an epoch which cannot be planned raises now
+        self._splitter.length(self.epoch)  # so that an epoch which cannot be planned raises now
 
     @property
     def epoch(self) -> int:

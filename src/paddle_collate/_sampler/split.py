@@ -13,7 +13,7 @@ from .foreign import SharedDraws
 from .layouts import Layout, Steps, Stint, ended, too_many_steps
 from .mixing import MixedOrder, mix_of
 from .orders import IndexOrder, Shuffled
-from .ranked import RankedSampler, Schedule, Sharder
+from .ranked import RankedSampler, RankSplitter, Schedule
 from .substitutes import SubstitutePool
 
 _DRAWN_AT_ONCE = 256  # since switching generators costs as much as drawing that many
@@ -25,7 +25,7 @@ class SplitSampler(RankedSampler):
     def __init__(
         self, dataset: Sized, sampler: Any, shuffle: bool, seed: int, layout: Layout, rank: int
     ) -> None:
-        super().__init__(_OrderSharder(dataset, sampler, shuffle, layout, rank), shuffle, seed)
+        super().__init__(_OrderSplitter(dataset, sampler, shuffle, layout, rank), shuffle, seed)
         self.sampler, self.epoch = sampler, 0
 
     def set_epoch(self, epoch: int) -> None:
@@ -35,7 +35,7 @@ class SplitSampler(RankedSampler):
             inner.set_epoch(epoch)
 
 
-class _OrderSharder(Sharder):
+class _OrderSplitter(RankSplitter):
     """Cuts one order of single indices into steps, and each step into the ranks' batches."""
 
     def __init__(

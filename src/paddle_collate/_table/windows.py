@@ -1,4 +1,4 @@
-"""Windowing a table's rows, joined end to end, into samples of one size."""
+"""Cutting a table's rows, joined end to end, into samples of one size."""
 
 from __future__ import annotations
 

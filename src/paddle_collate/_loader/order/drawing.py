@@ -35,21 +35,21 @@ _END: Any = object()
 def begin(
     samplers: Samplers, start: EpochStart, previous: Position, set_to: int | None
 ) -> tuple[Order, Iterator[Task]]:
-    """EpochStart an epoch, and say what it takes to draw the same order again.
+    """Start an epoch, and say what it takes to draw the same order again.
 
     `set_to` is the epoch that the loader has just told the samplers, if it has.
     """
     states, is_custom = samplers.save(set_to), samplers.kind is SamplerKind.CUSTOM
-    sharder, stints = samplers.sharder, whole_epoch(samplers)
+    splitter, stints = samplers.splitter, whole_epoch(samplers)
     start = start._replace(order=Order(stints=stints))
-    if sharder and not is_custom:
-        checksum = sharder.checksum(samplers.both[0].epoch)
-        return Order(states, first_checksum=checksum, stints=stints), sharded_tasks(samplers, start)
+    if splitter and not is_custom:
+        checksum = splitter.checksum(samplers.both[0].epoch)
+        return Order(states, first_checksum=checksum, stints=stints), split_tasks(samplers, start)
     earlier: tuple[PriorEpoch, ...] = ()
     if is_custom and previous.start.key is not None:
         order = previous.start.order
         epochs = tuple(state.epoch for state in order.samplers)
-        is_whole = sharder and previous.finished  # which other ranks may take in other steps
+        is_whole = splitter and previous.finished  # then its batches depend on the ranks
         prior = PriorEpoch(previous.start.epoch, epochs, None if is_whole else previous.batches)
         earlier = (*order.earlier, prior)
     generators = GlobalStates()
@@ -61,22 +61,23 @@ def begin(
     first = list(islice(tasks, 1))
     if not is_custom:
         return Order(states, generators=generators), chain(first, tasks)
-    generators = generators if start.seed is not None else generators.drawn_from()
+    if start.seed is None:
+        generators = generators.drawn_from()
     first_checksum = first[0].checksum if first else None
     return Order(states, earlier, generators, first_checksum, stints), chain(first, tasks)
 
 
 def whole_epoch(samplers: Samplers) -> tuple[Stint, ...]:
-    return (Stint(samplers.sharder.layout),) if samplers.sharder else ()
+    return (Stint(samplers.splitter.layout),) if samplers.splitter else ()
 
 
 def schedule_of(samplers: Samplers, start: EpochStart) -> Schedule:
     """Of the epoch that the sampler is set to."""
-    assert samplers.sharder
-    return samplers.sharder.schedule(samplers.both[0].epoch, start.order.stints, start.seed or 0)
+    assert samplers.splitter
+    return samplers.splitter.schedule(samplers.both[0].epoch, start.order.stints, start.seed or 0)
 
 
-def sharded_tasks(samplers: Samplers, start: EpochStart, first: int = 0) -> Iterator[Task]:
+def split_tasks(samplers: Samplers, start: EpochStart, first: int = 0) -> Iterator[Task]:
     """This rank's tasks from the step `first` on. A user's sampler is replayed from step 0."""
     schedule = schedule_of(samplers, start)
     begins = start.order.stints[-1].first if samplers.needs_nearby else first
@@ -97,8 +98,8 @@ def _summed_up(steps: Iterator[tuple[list[Any], list[Any]]]) -> Iterator[Task]:
 
 def draw(samplers: Samplers, start: EpochStart, saved: GlobalStates) -> Iterator[Task]:
     """Without a seed, the order comes from the `saved` generators, or else from the user's."""
-    if samplers.sharder:
-        return sharded_tasks(samplers, start)
+    if samplers.splitter:
+        return split_tasks(samplers, start)
     seed = None if start.seed is None else derive(start.seed, start.epoch, "order")
     tasks = (
         _sliced(samplers, seed, saved)

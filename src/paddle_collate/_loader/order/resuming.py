@@ -13,7 +13,7 @@ from ..._sampler.layouts import continued, too_many_steps
 from ..._sampler.ranked import advance
 from ..messages import Task
 from ..position import Order, Position, PriorEpoch, SamplerState
-from .drawing import draw, schedule_of, sharded_tasks, whole_epoch
+from .drawing import draw, schedule_of, split_tasks, whole_epoch
 from .rollback import Rollback
 from .samplers import SamplerKind, Samplers
 
@@ -27,8 +27,8 @@ _ANOTHER_ORDER = (
 class SavedOrder:
     """The rest of a saved epoch's tasks. It keeps those that are taken, to give them again.
 
-    A sampler with an epoch is replayed only when the tasks are asked for. Until then it shows
-    the saved epoch, so that a later one can be told from it, and a `set_epoch` disturbs nothing.
+    A sampler with an epoch is replayed only when the tasks are asked for. Until then only its
+    `epoch` attribute is set. So a `set_epoch` after the load is noticed, and spoils no replay.
 
     Args:
         tasks: the rest, if it has been drawn already.
@@ -48,7 +48,7 @@ class SavedOrder:
         elif samplers.kind is SamplerKind.CUSTOM:
             samplers.epochs.assign([state.epoch for state in position.start.order.samplers])
             self._as_loaded = Rollback(samplers.both)
-        elif samplers.sharder or position.batches <= (samplers.length() or 0):
+        elif samplers.splitter or position.batches <= (samplers.length() or 0):
             samplers.restore(position.start.order.samplers)
         else:
             raise _refusal(samplers)
@@ -84,18 +84,21 @@ class SavedOrder:
         self._hold(tasks)
 
 
-def on_these_ranks(samplers: Samplers, position: Position) -> Position:
-    """The position in an epoch whose rest has this loader's layout. Raises if that cannot be."""
-    sharder, order = samplers.sharder, position.start.order
-    if not sharder:
+def resharded(samplers: Samplers, position: Position) -> Position:
+    """`position`, with the rest of its epoch split over this loader's ranks, or an error.
+
+    It also sets the samplers to the saved epoch.
+    """
+    splitter, order = samplers.splitter, position.start.order
+    if not splitter:
         return position
     if not order.stints:
         raise ValueError("the state is damaged: it does not say how many ranks there were.")
-    if not sharder.is_replayed:
+    if not splitter.is_replayed:
         samplers.restore(order.samplers)
         checksum, epoch = order.first_checksum, samplers.both[0].epoch
         if checksum is not None:
-            is_found = sharder.find(epoch, checksum, Rollback([sharder.sampler]).restore)
+            is_found = splitter.find(epoch, checksum, Rollback([splitter.sampler]).restore)
             samplers.restore(order.samplers)
             if not (is_found or position.finished):
                 raise ValueError(_ANOTHER_ORDER + "Give it a set_epoch that sets its order.")
@@ -103,8 +106,8 @@ def on_these_ranks(samplers: Samplers, position: Position) -> Position:
         order = order._replace(first_checksum=None)
     if position.finished:
         return position
-    order = order._replace(stints=continued(order.stints, position.batches, sharder.layout))
-    if not sharder.is_replayed or samplers.length() is not None:  # a user's sampler may not end
+    order = order._replace(stints=continued(order.stints, position.batches, splitter.layout))
+    if not splitter.is_replayed or samplers.length() is not None:  # a user's sampler may not end
         schedule = schedule_of(samplers, position.start._replace(order=order))
         if position.batches > schedule.steps():
             raise too_many_steps()
@@ -124,10 +127,10 @@ def _refusal(samplers: Samplers) -> ValueError:
 
 def _resume(samplers: Samplers, position: Position) -> Iterator[Task] | None:
     order = position.start.order
-    if samplers.sharder and samplers.kind is not SamplerKind.CUSTOM:
+    if samplers.splitter and samplers.kind is not SamplerKind.CUSTOM:
         samplers.restore(order.samplers)
         if not position.finished:
-            return sharded_tasks(samplers, position.start, position.batches)
+            return split_tasks(samplers, position.start, position.batches)
         advance(samplers.both[0])
         return iter(())
     if samplers.kind is not SamplerKind.CUSTOM:
@@ -168,5 +171,5 @@ def _replay(
     if reached != (position.batches, position.checksum):
         return None
     # The rank that saved may have had no share in a last step.
-    rest = islice(tasks, bool(samplers.sharder), None)
+    rest = islice(tasks, bool(samplers.splitter), None)
     return None if position.finished and any(rest) else tasks

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from ..._compat.paddle import accumulation_steps, paddle
 from ..._iterables import epoch_of
 from ..._sampler.mixing import mix_of
-from ..._sampler.ranked import RankedSampler, Sharder, sharder_of
+from ..._sampler.ranked import RankedSampler, RankSplitter, splitter_of
 from ..._sampler.sampler import LengthBatchSampler
 from ..._sampler.substitutes import SubstitutePool
 from ..checkpoint import Settings
@@ -50,8 +50,8 @@ class SamplerEpochs:
             for sampler, epoch in zip(self.both, map(epoch_of, self.both))
         ]
 
-    def at_first(self) -> list[int | None]:
-        """Without `set_epoch`, an `epoch` may count anything, so only a change of it tells."""
+    def baseline(self) -> list[int | None]:
+        """An `epoch` without a `set_epoch` may count anything, so only a rise requests an epoch."""
         return [None if hasattr(each, "set_epoch") else epoch_of(each) for each in self.both]
 
     def set_epoch(self, epoch: int) -> None:
@@ -83,10 +83,10 @@ class Samplers:
         self.epochs = SamplerEpochs(batch_sampler)
         self.both = self.epochs.both
         inner = self.both[1]
-        sharder = sharder_of(batch_sampler) if isinstance(batch_sampler, RankedSampler) else None
+        splitter = splitter_of(batch_sampler) if isinstance(batch_sampler, RankedSampler) else None
         if has_length(dataset):
-            if sharder:
-                sharder.check_length(len(dataset))
+            if splitter:
+                splitter.check_length(len(dataset))
             if mix := mix_of(inner):
                 mix.check_length(len(dataset), "the dataset has")
         stock = batch_sampler.__class__ is io.BatchSampler
@@ -97,13 +97,13 @@ class Samplers:
             and len(inner) == len(inner.data_source)
         )
         draws = getattr(type(batch_sampler), "__iter__", None)
-        self.sharder: Sharder | None = sharder if draws is RankedSampler.__iter__ else None
+        self.splitter: RankSplitter | None = splitter if draws is RankedSampler.__iter__ else None
         self.kind = SamplerKind.CUSTOM
         if self.shuffled or (stock and inner.__class__ is io.SequenceSampler):
             self.kind = SamplerKind.PLAIN
         elif batch_sampler.__class__ is io.DistributedBatchSampler:
             self.kind = SamplerKind.DISTRIBUTED
-        elif self.sharder and not self.sharder.is_replayed:
+        elif self.splitter and not self.splitter.is_replayed:
             by_length = isinstance(batch_sampler, LengthBatchSampler)
             self.kind = SamplerKind.LENGTHS if by_length else SamplerKind.SPLIT
         is_paddles = inner.__class__.__module__.startswith("paddle.")
@@ -123,8 +123,8 @@ class Samplers:
             return SubstitutePool(len(inner))
         if draws is paddle().io.DistributedBatchSampler.__iter__:
             return SubstitutePool(len(outer.dataset))
-        if self.sharder:
-            return self.sharder.substitutes()
+        if self.splitter:
+            return self.splitter.substitutes()
         if draws is paddle().io.BatchSampler.__iter__ and (mix := mix_of(inner)):
             return SubstitutePool(groups=mix.groups)
         return SubstitutePool(mixes_freely=mixes_freely)
@@ -138,8 +138,8 @@ class Samplers:
 
     def settings(self) -> Settings:
         """What a saved position depends on."""
-        if self.sharder:
-            return {"sampler": self.kind.value, **self.sharder.settings()}
+        if self.splitter:
+            return {"sampler": self.kind.value, **self.splitter.settings()}
         sampler = self.batch_sampler
         settings: dict[str, Any] = {
             "batch_size": getattr(sampler, "batch_size", None),

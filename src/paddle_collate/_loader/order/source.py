@@ -12,9 +12,9 @@ from ..datasets import has_length
 from ..messages import Assignment, Outcome, Task
 from ..options import Workers
 from ..position import Position
-from ..source import NextEpoch, Plan, Restored, with_key
+from ..source import NextEpoch, Plan, Restored, with_epoch_key
 from . import drawing
-from .resuming import SavedOrder, on_these_ranks
+from .resuming import SavedOrder, resharded
 from .samplers import SamplerKind, Samplers
 
 _new_position = fast_constructor(Position)
@@ -40,7 +40,7 @@ class IndexedSource:
     def restore(self, position: Position, verify: bool) -> Restored:
         if position.start.key is None:
             return Restored(position)
-        position = on_these_ranks(self._samplers, position)
+        position = resharded(self._samplers, position)
         return Restored(position, order=SavedOrder(self._samplers, position))
 
     def begin(self, next_epoch: NextEpoch, restored: Restored | None) -> Plan:
@@ -49,11 +49,11 @@ class IndexedSource:
             restored.order.skip(set_to)
         start = next_epoch.start()
         order, tasks = drawing.begin(self._samplers, start, next_epoch.latest, set_to)
-        position = Position(with_key(start._replace(order=order), self._workers))
+        position = Position(with_epoch_key(start._replace(order=order), self._workers))
         if not restored:
             return self._plan(position, tasks)
         again = SavedOrder(self._samplers, position, tasks)
-        return self._plan(position, again.tasks())._replace(again=Restored(position, order=again))
+        return self._plan(position, again.tasks())._replace(restart=Restored(position, order=again))
 
     def resume(self, restored: Restored) -> Plan:
         assert restored.order
@@ -68,9 +68,9 @@ class IndexedSource:
         return position.batches != self._samplers.length()
 
     def _plan(self, position: Position, tasks: Iterator[Task]) -> Plan:
-        if sharder := self._samplers.sharder:
-            self._under_way = sharder.hold(position.start.order.samplers[0].epoch or 0)
-            if sharder.is_replayed:  # which counts a last step in which this rank has no share
+        if splitter := self._samplers.splitter:
+            self._under_way = splitter.hold(position.start.order.samplers[0].epoch or 0)
+            if splitter.is_replayed:  # which counts a last step in which this rank has no share
                 tasks = filter(attrgetter("indices"), tasks)
         draws = self._samplers.kind is SamplerKind.CUSTOM and position.start.seed is None
         workers = dataclasses.replace(self._workers, draw_steadily=draws)

@@ -27,37 +27,39 @@ class Seeding:
 
     A worker process is then seeded once, when it starts, as under Paddle's loader.
 
-    A stream that is dealt out counts as seeded, and the rank plays a part only in collating it.
+    All ranks read a stream that is dealt out with the same seeds, even without `seed=`. Only the
+    collate function's seed includes the rank.
     """
 
     def __init__(self, job: Job, context: WorkerContext) -> None:
         self._job = job
         self._context = context
         in_process = context.worker_type is WorkerType.IN_PROCESS
-        # Whether the generators are the user's, and must be left as they were.
         seeded = job.seeded or job.split is not None
-        self._borrows = seeded and context.worker_type is WorkerType.INLINE
-        self._is_active = (self._borrows and job.seeded) or in_process
+        # In the loop's thread the generators are the user's, so they are put back after each batch.
+        self._restores_users = seeded and context.worker_type is WorkerType.INLINE
+        self._controls_held = (self._restores_users and job.seeded) or in_process
         self._derives_rng = seeded or context.worker_type is not WorkerType.INLINE
-        may_split = seeded and job.several_readers and self._is_active
-        self._spares_stream = may_split and job.reseed is False
-        self._watches_stream = may_split and job.reseed is None
-        self.per_batch = not self._spares_stream and (
-            self._borrows or (in_process and (seeded or not (job.worker_init_fn or job.stream)))
+        may_decide_shards = seeded and job.several_readers and self._controls_held
+        self._leaves_stream_unseeded = may_decide_shards and job.reseed is False
+        self._watches_stream = may_decide_shards and job.reseed is None
+        self.per_batch = not self._leaves_stream_unseeded and (
+            self._restores_users
+            or (in_process and (seeded or not (job.worker_init_fn or job.stream)))
         )
         self.find_generators()
 
     def find_generators(self) -> None:
         """Again after the user's code has had a chance to replace them."""
         job, owners = self._job, dict[str, object]()
-        if self._is_active and job.reseed is not False:
+        if self._controls_held and job.reseed is not False:
             owners = {} if job.stream else {"the dataset": job.dataset}
             owners |= {} if job.collates_purely else {"the collate function": job.collate}
         # A stream's generators may decide its split.
         held = held_by(owners.values(), spared=job.dataset if job.stream else None)
         self._held = Reseeder(held if job.reseed else [])
         self._watch = DrawWatch(dict(zip(owners, held))) if any(held) and not job.reseed else None
-        self.is_guarding = self._borrows or self._watch is not None
+        self.is_guarding = self._restores_users or self._watch is not None
 
     def begin(self, assignment: Assignment) -> None:
         self._key = assignment.key, 0 if self._job.split else assignment.rank
@@ -86,7 +88,7 @@ class Seeding:
         """Load a batch. Leaves the user's generators as they were, and raises for a held one."""
         if self._watch:
             load = functools.partial(self._watch.watching, load)
-        if not self._borrows:
+        if not self._restores_users:
             return load()
         return self._held.preserving(
             functools.partial(preserving_globals, load) if self.per_batch else load
@@ -130,14 +132,14 @@ class Seeding:
         `batch` tells this batch of a stream that is dealt out from all others.
         """
         split = self._job.split
-        if not (self._spares_stream or split) or self._job.collates_purely:
+        if not (self._leaves_stream_unseeded or split) or self._job.collates_purely:
             return collate()
 
         def seeded() -> _T:
             if split:
                 self.seed_batch(-1 - self._rank, *batch)  # no reader has a negative number
-            if self._spares_stream:
+            if self._leaves_stream_unseeded:
                 seed_globals(derive(*self._batch))
             return collate()
 
-        return preserving_globals(seeded) if self._spares_stream else seeded()
+        return preserving_globals(seeded) if self._leaves_stream_unseeded else seeded()

@@ -76,7 +76,7 @@ class StreamHandle:
         if self._inner_states:
             self._inner_states.clear(only_used=True)
 
-    def run_out(self, snapshot: Snapshot) -> None:
+    def finish_epoch_from(self, snapshot: Snapshot) -> None:
         """Take the stream through the end of an epoch, from a snapshot before it.
 
         A state from after the end would not do: some streams read it as the next epoch's start,
@@ -117,7 +117,7 @@ class StreamHandle:
             self._after_load = after  # this is the pass that the state was loaded for
             return chain(first, samples)
         self._loaded = None
-        # It stood elsewhere, and yet its first sample was the one after the loaded state.
+        # `iter()` has jumped back to the loaded state, although the stream stood elsewhere.
         if expected and same_pickled(after, expected) and not same_pickled(before, loaded):
             del samples
             if not self.switch_to_copy():

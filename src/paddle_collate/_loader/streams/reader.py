@@ -11,7 +11,7 @@ from ..._compat import huggingface
 from ..._randomness import GlobalStates, PrivateGlobals
 from ..datasets import has_state
 from ..messages import Action, Assignment, Opened, Outcome, ReaderStep, Resume, Task, WorkerType
-from ..position import Origin, ReaderPosition, Snapshot
+from ..position import ReaderPosition, Snapshot, StartingRng
 from ..readers.base import Reader
 from .cursor import Cursor
 from .dealing import Block, Dealing
@@ -35,7 +35,7 @@ class StreamReader(Reader):
     _dealing: Dealing | None = None
     _replay: Generator[int, None, Replayed] | None = None
     _private: PrivateGlobals | None = None
-    _seeded_with: Origin | None = None  # the states are those just after that seed
+    _seeded_with: StartingRng | None = None  # the states are those just after that seed
 
     def begin(self, assignment: Assignment) -> None:
         self.end()
@@ -63,7 +63,7 @@ class StreamReader(Reader):
     def _seed_worker(self) -> None:
         super()._seed_worker()
         if not self._seeding.per_batch:
-            self._seeded_with = Origin(self._worker_seed(), GlobalStates.read())
+            self._seeded_with = StartingRng(self._worker_seed(), GlobalStates.read())
 
     def _load(self, task: Task) -> Outcome:
         if task.action:
@@ -103,14 +103,14 @@ class StreamReader(Reader):
         self._cursor = self._new_cursor()
         return Opened(origin=self._origin())
 
-    def _origin(self) -> Origin | None:
+    def _origin(self) -> StartingRng | None:
         """What a new process would need, to begin with this one's global generators."""
         if not self._seeded_with:
             return None
         seed, seeded = self._seeded_with
         if self._is_first_epoch:
-            return Origin(seed, self._saved.origin.generators)
-        return Origin(seed, GlobalStates.read().differing_from(seeded))
+            return StartingRng(seed, self._saved.origin.generators)
+        return StartingRng(seed, GlobalStates.read().differing_from(seeded))
 
     def _new_cursor(self) -> Cursor:
         job = self._job
@@ -185,7 +185,7 @@ class StreamReader(Reader):
         # These are the user's generators. A replay needs those that the stream starts from.
         before = GlobalStates.read()
         samples, step = read()
-        return samples, step._replace(origin=Origin(None, before.drawn_from()))
+        return samples, step._replace(origin=StartingRng(None, before.drawn_from()))
 
     def _read(self, cursor: Cursor) -> tuple[list[Any], ReaderStep]:
         if self._keeps_state and not self._last:
@@ -217,7 +217,7 @@ class StreamReader(Reader):
         cursor.count_batch(samples)
         rest = samples[1:]
         if early and isinstance(early[0], Snapshot):
-            # A replay from there would give the rest of the batch the first sample's numbers.
+            # No checksum if the first sample drew random numbers: a replay would use them again.
             checksum = cursor.sum_up(rest, 0) if rest and not has_drawn else None
             early[0] = Snapshot(
                 cursor.batches, cursor.checksum, early[0].pickled, len(rest), checksum
@@ -240,7 +240,7 @@ class StreamReader(Reader):
         return batches >= last.batches + max(gap, len(last.pickled) // _STATE_BYTES_PER_BATCH)
 
     def _snapshot(self, cursor: Cursor) -> Snapshot | str:
-        """Or why there is none, which matters only if someone saves."""
+        """Gives the error's text if `state_dict` fails, which matters only if someone saves."""
         try:
             return Snapshot(cursor.batches, cursor.checksum, pickled_state(cursor.handle.stream))
         except Exception as error:

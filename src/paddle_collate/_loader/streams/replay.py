@@ -64,7 +64,7 @@ class Replay:
         if saved.ended or not saved.batches:
             last = saved.snapshots[0] if saved.snapshots else carried
             if last:
-                handle.run_out(last)
+                handle.finish_epoch_from(last)
             self._rewind()
             unread = Cursor(handle, self._size, self._legacy)
             unread.ended = saved.ended
@@ -79,7 +79,7 @@ class Replay:
                 raise RuntimeError(_DIFFERENT + _NO_COPY)
             snapshot = None
         if carried:
-            handle.run_out(carried)
+            handle.finish_epoch_from(carried)
         if cursor := (yield from self._attempt(saved, None, verify)):
             return Replayed(cursor)
         if snapshot and not self._legacy:

@@ -18,7 +18,7 @@ from ..messages import Action, Assignment, Opened, Outcome, ReaderStep, Resume, 
 from ..notes import warn
 from ..options import Sharded, Workers
 from ..position import EpochStart, Position, ReaderPosition, Sharding
-from ..source import NextEpoch, Plan, Restored, with_key
+from ..source import NextEpoch, Plan, Restored, with_epoch_key
 from .handle import StreamHandle, same_state
 from .sharding import Readers, one_reader_warning, readers_of
 
@@ -85,8 +85,8 @@ class StreamSource:
         self._restore_unread(position.start.unread_state)
         last = carried[0] if self._workers.share_dataset and carried and not begun else None
         if last:
-            preserving_globals(lambda: self._handle.run_out(last))
-        return Restored(position, verify, has_run_out=bool(last), sharded=self._sharded)
+            preserving_globals(lambda: self._handle.finish_epoch_from(last))
+        return Restored(position, verify, has_finished_last_epoch=bool(last), sharded=self._sharded)
 
     def begin(self, next_epoch: NextEpoch, restored: Restored | None) -> Plan:
         start, previous = next_epoch.start(), next_epoch.previous
@@ -100,9 +100,9 @@ class StreamSource:
                 start = start._replace(abandoned=True)
         if self._is_dealt:  # the same on all ranks
             start = start._replace(key=derive(start.seed or 0, start.epoch))
-        position = self._at_start(start if self._is_dealt else with_key(start, self._workers))
+        position = self._at_start(start if self._is_dealt else with_epoch_key(start, self._workers))
         again = restored and restored._replace(position=position)
-        return self._plan(position, again)._replace(again=again)
+        return self._plan(position, again)._replace(restart=again)
 
     def resume(self, restored: Restored) -> Plan:
         position = restored.position
@@ -174,7 +174,7 @@ class StreamSource:
         start, resume, workers = position.start, None, self._workers
         key = worker_seed = start.key or 0
         if restored:
-            carries = self._may_carry and not restored.has_run_out
+            carries = self._may_carry and not restored.has_finished_last_epoch
             carried = (
                 start.carried if carries and len(start.carried) == len(position.readers) else ()
             )
