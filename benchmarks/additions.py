@@ -5,6 +5,7 @@ collates in NumPy.
 """
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated, TypedDict
 
 import grain
@@ -30,7 +31,7 @@ from paddle_collate import (
     Table,
 )
 
-from .data import floats, pad_loop, ragged, rng, stack_dicts
+from .data import floats, pad_arrow, pad_loop, ragged, rng, stack_dicts
 from .harness import drain
 from .peers import IN_THIS_THREAD, Batches
 
@@ -118,11 +119,7 @@ def ratings(count):
 
 
 def padded_ratings(batch):
-    seen = batch["seen"].combine_chunks()
-    lengths = np.diff(seen.offsets.to_numpy())
-    out = np.zeros((len(lengths), lengths.max()), np.int64)
-    out[np.arange(out.shape[1]) < lengths[:, None]] = seen.flatten().to_numpy()
-    return batch["user"].to_numpy(), out
+    return batch["user"].to_numpy(), pad_arrow(batch["seen"])
 
 
 def concatenated(size):
@@ -162,9 +159,11 @@ def mapped(size):
 
 def windows(size):
     series = floats(STEPS * size * 8 + 88)
-    theirs = Lazily(lambda index: {"x": series[8 * index : 8 * index + 96]}, STEPS * size)
-    ours = Table({"x": series}).windows("x", size=96, stride=8)
-    return epochs(ours, theirs, size, {"shuffle": True}, shuffle=True)
+    windows = Table({"x": series}).windows("x", size=96, stride=8)
+    loader = DataLoader(windows, batch_size=size, shuffle=True, as_tensors=False)
+    views = np.lib.stride_tricks.sliding_window_view(series, 96)[::8]
+    batches = Batches(len(views), size, shuffle=True)
+    return lambda: drain(loader), lambda: drain(map(views.__getitem__, batches))
 
 
 def split(size):
@@ -184,7 +183,7 @@ class Stream(torch.utils.data.IterableDataset):
         self.samples, self.rank, self.ranks = samples, rank, ranks
 
     def __iter__(self):
-        return (each for n, each in enumerate(self.samples) if n % self.ranks == self.rank)
+        return islice(self.samples, self.rank, None, self.ranks)
 
 
 def dealt(size):
@@ -214,7 +213,7 @@ ENTRY_POINTS = {
     ("`collator(Table(arrow))`", "Arrow"): whole_table,
     ("`ConcatDataset` of sliced tables", "Arrow"): concatenated,
     ("`table.map`", "torch"): mapped,
-    ("`table.windows` of a series", "torch"): windows,
+    ("`table.windows` of a series", "NumPy by batch"): windows,
     ("`num_replicas=`", "torch"): split,
     ("`MixSampler(labels=)`", "torch"): balanced,
     ("a stream over two ranks", "torch"): dealt,

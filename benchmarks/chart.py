@@ -8,7 +8,7 @@ TITLES = {
     "training": ("A training epoch", "训练一轮"),
     "loading": ("Loading alone", "仅加载数据"),
     "collating": ("One collate call", "单次组批"),
-    "sizes": ("Other shapes, at batches of 2 to 480", "其他形状，批大小 2 至 480"),
+    "sizes": ("Other shapes and sizes, one peer each", "其他形状与批大小，每项一个对手"),
 }
 
 

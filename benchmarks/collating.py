@@ -21,6 +21,8 @@ from .data import (
     pixels,
     ragged,
     rng,
+    stack_dicts,
+    stack_pairs,
     token_dicts,
 )
 from .harness import Comparison, FunctionResults, race
@@ -28,15 +30,16 @@ from .peers import converted
 from .rules import LAYOUTS
 
 
-def default(samples, tensors=False):
-    """With `tensors`, torch gets its own."""
+def default(samples, by_hand=None):
+    """Without a function `by_hand`, the samples become Tensors, and torch gets its own."""
+    tensors = by_hand is None
     ours = converted(samples, paddle.to_tensor) if tensors else samples
     theirs = converted(samples, torch.tensor) if tensors else samples
     return {
         "ours": lambda: default_collate_fn(ours),
         "Paddle": lambda: paddle_collate_fn(ours),
         "torch": lambda: torch.utils.data.default_collate(theirs),
-    }
+    } | ({} if tensors else {"loop": lambda: by_hand(samples)})
 
 
 def padding(rows, dtype):
@@ -76,14 +79,24 @@ def nested(i):
     return {"image": pixels(3, 16, 16), "target": {"box": floats(4), "label": i}, "meta": meta}
 
 
+def stack_nested(samples):
+    images = np.array([s["image"] for s in samples])
+    meta = {key: [s["meta"][key] for s in samples] for key in samples[0]["meta"]}
+    meta |= {key: np.array(meta[key]) for key in ("id", "scale")}
+    return {"image": images, "target": stack_dicts([s["target"] for s in samples]), "meta": meta}
+
+
 def cases():
-    yield "default: 256 feature rows", default([floats(32) for _ in range(256)])
-    yield "default: 4 rows and labels", default(labelled(4, floats, 32))
-    yield "default: 50 MB of images", default(labelled(84, floats, 3, 224, 224))
-    yield "default: 64 token dicts of lists", default(token_dicts(64, 128, np.ndarray.tolist))
-    yield "default: 64 nested dicts", default(list(map(nested, range(64))))
-    yield "default: 64 small Tensors", default([floats(32) for _ in range(64)], True)
-    yield "default: 50 MB of Tensors", default([floats(3, 224, 224) for _ in range(84)], True)
+    yield "default: 256 feature rows", default([floats(32) for _ in range(256)], np.array)
+    yield "default: 4 rows and labels", default(labelled(4, floats, 32), stack_pairs)
+    yield "default: 50 MB of images", default(labelled(84, floats, 3, 224, 224), stack_pairs)
+    yield (
+        "default: 64 token dicts of lists",
+        default(token_dicts(64, 128, np.ndarray.tolist), stack_dicts),
+    )
+    yield "default: 64 nested dicts", default(list(map(nested, range(64))), stack_nested)
+    yield "default: 64 small Tensors", default([floats(32) for _ in range(64)])
+    yield "default: 50 MB of Tensors", default([floats(3, 224, 224) for _ in range(84)])
     yield "`Pad`: 64 token lists", padding(lists(64, 16, 256), np.int64)
     yield "`Pad`: 64 token arrays", padding(ragged(64, 16, 256), np.int64)
     yield "`Pad`: 8 photos", padding_photos()

@@ -78,6 +78,15 @@ def pad_loop(rows, dtype):
     return out
 
 
+def pad_arrow(column):
+    """Lists of integers, straight from Arrow's buffers."""
+    rows = column.combine_chunks()
+    lengths = np.diff(rows.offsets.to_numpy())
+    out = np.zeros((len(lengths), lengths.max()), np.int64)
+    out[np.arange(out.shape[1]) < lengths[:, None]] = rows.flatten().to_numpy()
+    return out
+
+
 def pad_images_loop(images, multiple):
     height, width = (
         -(-max(image.shape[axis] for image in images) // multiple) * multiple for axis in (1, 2)

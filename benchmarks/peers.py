@@ -99,7 +99,7 @@ def by_sample(dataset, size, workers, by_hand, collator=None, shuffle=False, dee
     }
     if not workers:
         ours["1 thread"] = functools.partial(own, num_workers=1, worker_type="thread")
-        peers["grain, 1 thread"] = functools.partial(of_grain, batches, load, 1, 8)
+        peers["grain, 1 thread"] = functools.partial(of_grain, batches, load, 1, 2)
         return Contest(ours, peers)
     ours["persistent"] = functools.partial(own, persistent_workers=True)
     ours["threads"] = functools.partial(own, persistent_workers=True, worker_type="thread")
@@ -110,18 +110,21 @@ def by_sample(dataset, size, workers, by_hand, collator=None, shuffle=False, dee
         peers[f"Paddle, {name}"] = functools.partial(stock, collate_fn=by_hand, **tuned)
         peers[f"torch, {name}"] = functools.partial(torchs, **tuned)
         peers[f"torch, tensors, {name}"] = functools.partial(torchs, collate_fn=to_torch, **tuned)
-    unordered = {"persistent_workers": True, "in_order": False}
-    return Contest(
-        ours,
-        peers
-        | {
-            "torch, persistent, any order": functools.partial(torchs, **unordered),
-            "SPDL, any order": functools.partial(peers["SPDL"], output_order="completion"),
-            f"grain, prefetch {deepest}": functools.partial(
-                of_grain, batches, load, workers, deepest
-            ),
-        },
-    )
+    kept = {"persistent_workers": True}
+    unordered = {**kept, "in_order": False, "prefetch_factor": min(deepest, 8)}
+    spdl_ahead = functools.partial(peers["SPDL"], buffer_size=workers * deepest)
+    peers |= {
+        "Paddle, persistent, pipe": functools.partial(
+            stock, collate_fn=by_hand, use_shared_memory=False, **kept
+        ),
+        "torch, persistent, any order": functools.partial(torchs, **unordered),
+        f"SPDL, prefetch {deepest}": spdl_ahead,
+        "SPDL, any order": functools.partial(spdl_ahead, output_order="completion"),
+        f"grain, prefetch {deepest}": functools.partial(of_grain, batches, load, workers, deepest),
+    }
+    if not collator:  # it stacks straight into shared memory
+        peers["torch, default, persistent"] = functools.partial(torchs, collate_fn=None, **kept)
+    return Contest(ours, peers)
 
 
 class _ByBatch(paddle.io.Dataset):
@@ -137,6 +140,7 @@ def by_batch(count, size, load):
     batches = Batches(count, size, shuffle=True)
     options = {"sampler": batches, "batch_size": None, "collate_fn": lambda batch: batch}
     return {
+        "NumPy loop": lambda: Epochs(lambda: map(load, batches)),
         "torch, by batch": functools.partial(of_torch, _ByBatch(load), **options),
         "SPDL, by batch": functools.partial(of_spdl, batches, load, 2),
         "grain, by batch": functools.partial(of_grain, batches, load, 0, 0),

@@ -51,6 +51,13 @@ def contest(samples, sizes, size, collator, by_hand, by_budget=True, seed=0):
         peers[f"Lhotse, {buckets} buckets"] = functools.partial(
             lhotse, samples, lengths, by_hand, buckets, seed, **limit
         )
+    if np.ndim(sizes) > 1:  # as detectors do, keep portrait and landscape images apart
+        keys = [area + max(lengths) * int(h > w) for area, (h, w) in zip(lengths, sizes)]
+        apart = LengthGroupedSampler(size, lengths=keys)
+        peers["transformers, by orientation"] = lambda: of_torch(samples, sampler=apart, **options)
+        peers["Lhotse, 30 buckets, by orientation"] = functools.partial(
+            lhotse, samples, keys, by_hand, 30, seed, **limit
+        )
     return Contest({AS_IT_COMES: ours}, peers)
 
 

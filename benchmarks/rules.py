@@ -20,11 +20,11 @@ COUNT = 48
 
 
 def padded(rows, size, left=False):
-    out, mask = np.zeros((len(rows), size), np.int64), np.zeros((len(rows), size), bool)
+    out = np.zeros((len(rows), size), np.int64)
     for i, row in enumerate(rows):
-        real = slice(size - len(row), size) if left else slice(len(row))
-        out[i, real], mask[i, real] = row, True
-    return out, mask
+        out[i, slice(size - len(row), size) if left else slice(len(row))] = row
+    places = np.arange(size)[::-1] if left else np.arange(size)
+    return out, places < np.array([len(row) for row in rows])[:, None]
 
 
 def multiple_choice():

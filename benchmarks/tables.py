@@ -11,7 +11,7 @@ import torch
 
 from paddle_collate import Collator, DataLoader, Table
 
-from .data import floats, pad_loop, pad_text, ragged, rng
+from .data import floats, pad_arrow, pad_loop, pad_text, ragged, rng
 from .feeding import Text
 from .peers import Batches, Epochs, by_batch, by_sample, of_torch
 from .tuning import AS_IT_COMES, PADDLE, Contest
@@ -50,9 +50,14 @@ def hugging_face():
 
     options = {"batch_size": 64, "shuffle": True, "collate_fn": Collator(Text)}
     peers = by_sample(rows, 64, 0, pad_text, Collator(Text), shuffle=True).peers
-    peers["Hugging Face, NumPy format"] = lambda: Epochs(
-        lambda: map(load, Batches(len(rows), 64, True))
-    )
+    joined, batches = pa.concat_tables(parts).combine_chunks(), Batches(len(rows), 64, True)
+
+    def take(indices):
+        taken = joined.take(indices)
+        return {"ids": pad_arrow(taken["ids"]), "label": taken["label"].to_numpy()}
+
+    peers["Hugging Face, NumPy format"] = lambda: Epochs(lambda: map(load, batches))
+    peers["Arrow's `take`, joined"] = lambda: Epochs(lambda: map(take, batches))
     return Contest({AS_IT_COMES: functools.partial(DataLoader, Table(rows), **options)}, peers)
 
 
