@@ -23,24 +23,23 @@ options = parser.parse_args()
 if unknown := set(options.suites) - SUITES.keys():
     parser.error(f"no such suite: {', '.join(unknown)}")
 
-results, texts = {}, {}
+
+def rewrite(page, section, text):
+    path = ROOT / page
+    marks = f"(?s)(<!-- {section} -->).*?(<!-- end -->)"
+    path.write_text(re.sub(marks, rf"\1\n{text}\n\2", path.read_text("utf-8")), "utf-8")
+
+
+results = {}
 for name in options.suites or SUITES:
     print(f"\n## {name}", flush=True)
     result = results[name] = SUITES[name]()
-    texts[name] = result if isinstance(result, str) else result.markdown()
-    print(result if isinstance(result, str) else texts[name].splitlines()[-1])
+    text = result if isinstance(result, str) else result.markdown()
+    print(text if isinstance(result, str) else text.splitlines()[-1], flush=True)
+    if options.write:
+        rewrite("docs/benchmarks.md", name, text)
 
-
-def rewrite(path, sections):
-    page = path.read_text("utf-8")
-    for name, text in sections.items():
-        page = re.sub(f"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n{text}\n\2", page)
-    path.write_text(page, "utf-8")
-
-
-if options.write:
-    rewrite(ROOT / "docs/benchmarks.md", texts)
-    if chart.TITLES.keys() <= results.keys():
-        chart.draw(results, ROOT / "docs/speed.png")
-        rewrite(ROOT / "README.md", {"headline": chart.headline(results)})
-        rewrite(ROOT / "README.zh-CN.md", {"headline": chart.chinese_headline(results)})
+if options.write and chart.TITLES.keys() <= results.keys():
+    chart.draw(results, ROOT / "docs/speed.png")
+    rewrite("README.md", "headline", chart.headline(results))
+    rewrite("README.zh-CN.md", "headline", chart.chinese_headline(results))
