@@ -231,7 +231,10 @@ def test_ctrl_c_or_a_killed_parent_leaves_nothing(workers, sign, kind, tmp_path)
             parent.kill()
     assert errors.count(b"KeyboardInterrupt") == (sign == "SIGINT")
     eventually(lambda: all(map(is_gone, pids)))
-    assert set(os.listdir("/dev/shm")) <= files
+    # Paddle names its files by process id, and another run on this machine may be making some.
+    own = tuple(f"paddle_{pid}_" for pid in (parent.pid, *pids))
+    new = set(os.listdir("/dev/shm")) - files
+    assert not [name for name in new if name.startswith(own) or not name.startswith("paddle_")]
 
 
 @pytest.mark.parametrize(
